@@ -1,8 +1,10 @@
 import { setMaxListeners } from 'node:events';
+import type { ClientHttp2Session } from 'node:http2';
 import { isIP } from 'node:net';
 
 interface Subchannel {
   secureConnector?: { connectionOptions?: { servername?: string | undefined } };
+  transport?: { session?: ClientHttp2Session } | null;
 }
 
 /** What is used of a gRPC channel. A release that lacks one of its insides is left as it is. */
@@ -21,16 +23,18 @@ function dropAddressAsName({ secureConnector }: Subchannel): void {
   if (options && isIP(options.servername ?? '')) options.servername = undefined;
 }
 
-/**
- * Takes charge of the sockets of a new channel with a pool of its own, and returns how to close it.
- * gRPC never ends a socket that is still connecting, or whose peer is silent, and each would stay
- * open and keep the process alive.
- */
-export function adopt(channel: Channel): () => void {
-  const closed = new AbortController();
-  setMaxListeners(0, closed.signal);
-  const pool = channel.internalChannel?.subchannelPool;
-  if (pool) {
+/** The connections of a new channel that has a pool of its own. */
+export class Sockets {
+  readonly #channel: Channel;
+  readonly #subchannels = new Set<Subchannel>();
+  readonly #closed = new AbortController();
+
+  constructor(channel: Channel) {
+    this.#channel = channel;
+    const pool = channel.internalChannel?.subchannelPool;
+    if (!pool) return;
+    const closed = this.#closed.signal;
+    setMaxListeners(0, closed);
     const create = pool.getOrCreateSubchannel.bind(pool);
     pool.getOrCreateSubchannel = (target, address, ...rest) => {
       // gRPC hands the address to `net.connect` as its options.
@@ -38,18 +42,33 @@ export function adopt(channel: Channel): () => void {
         ...address,
         // It tries once more after the close, and a signal that has aborted would not stop that.
         get signal() {
-          closed.signal.throwIfAborted();
-          return closed.signal;
+          closed.throwIfAborted();
+          return closed;
         },
       };
       const subchannel = create(target, options, ...rest);
       dropAddressAsName(subchannel);
+      this.#subchannels.add(subchannel);
       return subchannel;
     };
   }
-  return () => {
-    channel.close();
+
+  /** There is none after a long idle time, or once the member has asked for a new connection. */
+  session(): ClientHttp2Session | undefined {
+    for (const { transport } of this.#subchannels) {
+      const session = transport?.session;
+      if (session && !session.closed && !session.destroyed) return session;
+    }
+    return undefined;
+  }
+
+  /**
+   * gRPC never ends a socket that is still connecting, or whose peer is silent, and each would stay
+   * open and keep the process alive.
+   */
+  close(): void {
+    this.#channel.close();
     // A peer that is alive has been told by then.
-    setImmediate(() => closed.abort());
-  };
+    setImmediate(() => this.#closed.abort());
+  }
 }

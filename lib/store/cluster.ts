@@ -3,7 +3,9 @@ import { systemClock } from '../clock';
 import { Connection, type Send } from './connection';
 import { needsToken, noMemberError } from './failures';
 import type { EtcdOptions } from './options';
-import { CALL_TIMEOUT_MS, failedAs, StoreError } from './store';
+import { CALL_TIMEOUT_MS, failedAs, StoreError, type Txn, type TxnResult } from './store';
+
+type Call<T> = (connection: Connection, token?: string) => Promise<T>;
 
 /** The head start that each member has over the next, when one is being chosen. */
 const STAGGER_MS = 100;
@@ -36,12 +38,23 @@ export class Cluster {
     this.#options = options;
   }
 
-  async call<T>(send: Send<T>, timeoutMs: number): Promise<T> {
+  call<T>(send: Send<T>, timeoutMs: number): Promise<T> {
+    return this.#attempt((connection, token) => connection.call(send, timeoutMs, token));
+  }
+
+  txn(txn: Txn, timeoutMs: number): Promise<TxnResult> {
+    return this.#attempt((connection, token) => connection.txn(txn, timeoutMs, token));
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#keepOnly(undefined);
+  }
+
+  async #attempt<T>(call: Call<T>): Promise<T> {
     const connection = this.#current ?? (await (this.#choosing ??= this.#choose()));
     try {
-      return await (this.#options.auth
-        ? this.#callAsUser(connection, send, timeoutMs)
-        : connection.call(send, timeoutMs));
+      return await (this.#options.auth ? this.#callAsUser(connection, call) : call(connection));
     } catch (error) {
       if (failedAs(error, 'unanswered') && connection === this.#current) {
         this.#preferred = this.#hosts.indexOf(connection.host) + 1;
@@ -52,11 +65,6 @@ export class Cluster {
       }
       throw error;
     }
-  }
-
-  close(): void {
-    this.#closed = true;
-    this.#keepOnly(undefined);
   }
 
   /** Races the members, so that one that is silent costs only its head start. */
@@ -109,11 +117,11 @@ export class Cluster {
    * etcd3's own log-in is not used: it ignores `grpcOptions`, leaks a channel each time, and does
    * not renew the token for a stream.
    */
-  async #callAsUser<T>(connection: Connection, send: Send<T>, timeoutMs: number): Promise<T> {
+  async #callAsUser<T>(connection: Connection, call: Call<T>): Promise<T> {
     for (let attempt = 1; ; attempt++) {
       const token = (this.#token ??= this.#logIn(connection));
       try {
-        const result = await connection.call(send, timeoutMs, await token);
+        const result = await call(connection, await token);
         this.#givenUp = 0;
         return result;
       } catch (error) {

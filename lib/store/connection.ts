@@ -1,10 +1,14 @@
 /* eslint-disable @typescript-eslint/no-unsafe-enum-comparison, @typescript-eslint/no-unsafe-enum-assignment, @typescript-eslint/no-unsafe-class-instance-assignment
    -- gRPC's enums and classes belong to etcd3's copy of it, which cannot be imported from here. */
+import type { OutgoingHttpHeaders } from 'node:http2';
 import type { IOptions } from 'etcd3';
-import { Etcd, type CallOptions } from './etcd3';
-import { toStoreError, type Status } from './failures';
+import { decodeTxn } from './decode';
+import { encodeTxn } from './encode';
+import { Etcd, TXN, type CallOptions } from './etcd3';
+import { CANCELLED, toStoreError, type Status } from './failures';
 import type { EtcdOptions } from './options';
-import { StoreError } from './store';
+import { StoreError, type Txn, type TxnResult } from './store';
+import { callUnary, UNARY_HEADERS } from './unary';
 
 type Interceptor = NonNullable<CallOptions['interceptors']>[number];
 type GrpcCall = ReturnType<Parameters<Interceptor>[1]>;
@@ -13,7 +17,6 @@ type GrpcCall = ReturnType<Parameters<Interceptor>[1]>;
 export type Send<T> = (etcd: Etcd, options: CallOptions) => Promise<T>;
 
 const OK = 0;
-const CANCELLED = 1;
 /** A status on which etcd3 neither calls again nor resets its channels. */
 const INERT = { code: 9, details: '' };
 
@@ -36,6 +39,7 @@ const CHANNEL_OPTIONS = {
 export class Connection {
   readonly #etcd: Etcd;
   readonly #calls = new Set<GrpcCall>();
+  readonly #txnHeaders: OutgoingHttpHeaders;
 
   constructor(
     readonly host: string,
@@ -47,6 +51,13 @@ export class Connection {
       grpcOptions: { ...CHANNEL_OPTIONS, ...grpcOptions },
       faultHandling: NO_FAULT_HANDLING,
     });
+    const authority = grpcOptions?.['grpc.default_authority'];
+    this.#txnHeaders = {
+      ...UNARY_HEADERS,
+      ':path': TXN,
+      ':authority': authority,
+      hasleader: 'true',
+    };
   }
 
   async call<T>(send: Send<T>, timeoutMs: number, token?: string): Promise<T> {
@@ -74,8 +85,24 @@ export class Connection {
       const deadline = Date.now() + timeoutMs;
       return await send(this.#etcd, { deadline, interceptors: [interceptor] });
     } catch (error) {
-      if (error instanceof StoreError) throw error;
-      throw toStoreError(this.host, failure ?? { code: CANCELLED, details: String(error) });
+      throw this.#explain(error, failure);
+    }
+  }
+
+  /**
+   * Goes straight onto the connection that gRPC has made, since its layers cost as much as all the
+   * rest of a lock cycle. Only a call through them can connect anew.
+   */
+  async txn(txn: Txn, timeoutMs: number, token?: string): Promise<TxnResult> {
+    const session = this.#etcd.sockets.session();
+    if (!session) return this.call((etcd, options) => etcd.txn(txn, options), timeoutMs, token);
+    const headers = token ? { ...this.#txnHeaders, token } : this.#txnHeaders;
+    try {
+      const reply = await callUnary(session, headers, encodeTxn(txn), timeoutMs);
+      if (Buffer.isBuffer(reply)) return decodeTxn(reply);
+      throw toStoreError(this.host, reply);
+    } catch (error) {
+      throw this.#explain(error);
     }
   }
 
@@ -83,5 +110,10 @@ export class Connection {
   close(): void {
     for (const call of this.#calls) call.cancelWithStatus(CANCELLED, 'the connection was given up');
     this.#etcd.close();
+  }
+
+  #explain(error: unknown, failure?: Status): StoreError {
+    if (error instanceof StoreError) return error;
+    return toStoreError(this.host, failure ?? { code: CANCELLED, details: String(error) });
   }
 }

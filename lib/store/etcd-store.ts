@@ -21,7 +21,7 @@ export class EtcdStore implements Store {
   }
 
   txn(txn: Txn, timeoutMs: number): Promise<TxnResult> {
-    return this.#cluster.call((etcd, options) => etcd.txn(txn, options), timeoutMs);
+    return this.#cluster.txn(txn, timeoutMs);
   }
 
   async grant(ttlSeconds: number, timeoutMs: number): Promise<{ id: LeaseId; ttlSeconds: number }> {

@@ -1,5 +1,5 @@
 import { Etcd3, type IOptions } from 'etcd3';
-import { adopt, type Channel } from './channel';
+import { Sockets, type Channel } from './channel';
 import { decodeTxn } from './decode';
 import { encodeTxn } from './encode';
 import type { Txn, TxnResult } from './store';
@@ -12,14 +12,14 @@ interface Host {
   getServiceClient(name: string): { getChannel(): Channel };
 }
 
-const TXN = '/etcdserverpb.KV/Txn';
+export const TXN = '/etcdserverpb.KV/Txn';
 
 /**
  * etcd3 on one channel to one member. Transactions do not take its codec, which copies each message
  * into objects and back at a greater cost than all the rest of a lock cycle.
  */
 export class Etcd extends Etcd3 {
-  readonly #closeChannel: () => void;
+  readonly sockets: Sockets;
 
   constructor(options: IOptions & { hosts: string }) {
     // The process-wide pool would hand a dead socket to the next connection.
@@ -29,11 +29,11 @@ export class Etcd extends Etcd3 {
     const channel = host.getServiceClient('KV').getChannel();
     // Otherwise each service would connect anew, within the deadline of its first call.
     host.channelOptions = { channelOverride: channel };
-    this.#closeChannel = adopt(channel);
+    this.sockets = new Sockets(channel);
   }
 
   override close(): void {
-    this.#closeChannel();
+    this.sockets.close();
     super.close();
   }
 

@@ -6,6 +6,7 @@ export interface Status {
   readonly details: string;
 }
 
+export const CANCELLED = 1;
 const INVALID_ARGUMENT = 3;
 export const STALE_TOKEN = /invalid auth token|revision of auth store is old|user name is empty/;
 /** With the space, which a host that has the word in its name lacks. */

@@ -15,9 +15,12 @@ export function encodeInt64(decimal: string): Uint8Array {
   return Uint8Array.of(...groups, Number(rest));
 }
 
-/** Writes the fields of one message straight into a buffer. */
+/** Holds all but the largest messages while they are written. */
+const scratch = Buffer.allocUnsafe(64 * 1024);
+
+/** Writes the fields of one message. It must be finished before the next is begun. */
 export class Writer {
-  #buffer = Buffer.allocUnsafe(1024);
+  #buffer = scratch;
   #at = 0;
 
   /** `value` must be a safe integer that is not negative. */
@@ -63,7 +66,7 @@ export class Writer {
   }
 
   finish(): Buffer {
-    return this.#buffer.subarray(0, this.#at);
+    return Buffer.from(this.#buffer.subarray(0, this.#at));
   }
 
   #varint(value: number): void {
@@ -81,8 +84,8 @@ export class Writer {
   #reserve(size: number): void {
     const needed = this.#at + size + FIELD_BYTES;
     if (needed <= this.#buffer.length) return;
-    const larger = Buffer.allocUnsafe(Math.max(needed, 8 * this.#buffer.length));
-    larger.set(this.finish());
+    const larger = Buffer.allocUnsafe(Math.max(needed, 2 * this.#buffer.length));
+    larger.set(this.#buffer);
     this.#buffer = larger;
   }
 }
