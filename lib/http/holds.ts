@@ -1,9 +1,9 @@
 import { PROOF_OF_MAJORITY } from '../lease/renewal';
 import type { Core } from '../locks/core';
+import { Batcher } from '../queue/batcher';
 import { encodeLabel, labelOf, type Label } from '../queue/claim';
 import { readFront } from '../queue/parts';
-import type { Compare, LeaseId, Row } from '../store/store';
-import { Reads } from './reads';
+import type { Compare, LeaseId, Read, Row } from '../store/store';
 
 /** How a caller names its hold. */
 export interface HoldId {
@@ -23,19 +23,20 @@ function unchanged({ key, modRevision }: Row): Compare {
 
 /** Renews and releases detached holds, from nothing but what is in etcd. */
 export class DetachedHolds {
-  readonly #reads: Reads;
+  /** Not the client's, where a renewal's read could wait behind a flood of joins. */
+  readonly #batcher: Batcher;
 
   constructor(private readonly core: Core) {
-    this.#reads = new Reads(core.link);
+    this.#batcher = new Batcher(core.link);
   }
 
   /** The entry at the front of a lock's queue, which holds it. */
   async front(name: string): Promise<Row | undefined> {
-    return (await this.#reads.read(readFront(this.core.keys.queue(name))))[0];
+    return (await this.#read(readFront(this.core.keys.queue(name))))[0];
   }
 
   queue(name: string): Promise<readonly Row[]> {
-    return this.#reads.read({ op: 'read', ...this.core.keys.queue(name) });
+    return this.#read({ op: 'read', ...this.core.keys.queue(name) });
   }
 
   /** The whole seconds that an entry has left unless it is renewed. Null where it has no lease. */
@@ -109,6 +110,12 @@ export class DetachedHolds {
     const moved = succeeded || results[0]?.rows[0]?.lease === lease.id;
     this.#revoke(moved ? row.lease : lease.id).catch(() => undefined); // It is empty, and lapses.
     return moved ? lease.ttlSeconds : undefined;
+  }
+
+  /** Every request starts with a read, so those that arrive together share a transaction. */
+  async #read(read: Read): Promise<readonly Row[]> {
+    const snapshot = await this.core.link.serve((wanted) => this.#batcher.read([read], wanted));
+    return snapshot?.view[0] ?? [];
   }
 
   #revoke(lease: LeaseId): Promise<void> {

@@ -23,7 +23,16 @@ type Event = keyof LockEventPayloads;
 /** The listener of each event. */
 export type LockEvents = { [E in Event]: (event: LockEventPayloads[E]) => void };
 export type LockEmitter = TypedEmitter<LockEvents>;
-export const LockEmitter = EventEmitter as new () => LockEmitter;
+
+/**
+ * An `EventEmitter` that makes its table of listeners for the first of them. Most locks have none,
+ * and Node's constructor would double what each costs.
+ */
+function LazyEmitter(): void {
+  // The prototype has all that an emitter without listeners needs.
+}
+Object.setPrototypeOf(LazyEmitter.prototype, EventEmitter.prototype);
+export const LockEmitter = LazyEmitter as unknown as new () => LockEmitter;
 
 const CHANNELS: Record<Event, Channel> = {
   queued: channel('etcd-fenced-lock:queued'),

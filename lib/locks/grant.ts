@@ -3,6 +3,7 @@ import { onAbort } from '../abort';
 import { checkNumber, checkOptions } from '../arguments';
 import { LockLostError, type LockName, type LossReason } from '../errors';
 import { ProgressGate } from '../lease/progress-gate';
+import { Line } from '../line';
 import type { Departure, Entry, Owner } from '../queue/entry';
 import { readBack } from '../queue/parts';
 import { outsideCallers } from './context';
@@ -18,7 +19,6 @@ const WATCH_AFTER_MS = 250;
 interface Extras {
   controller?: AbortController;
   progress?: () => void;
-  onLoss?: Set<(loss: LockLostError) => void>;
   stopListening?: () => void;
 }
 
@@ -35,6 +35,7 @@ export class Grant<Name extends LockName = LockName> implements Hold<Name>, Owne
   #dueAt: number;
   #loss: LockLostError | undefined;
   #released: Promise<void> | undefined;
+  #onLoss: Line<(loss: LockLostError) => void> | undefined;
   #extras: Extras | undefined;
 
   constructor(terms: Terms<Name>, entry: Entry, exclusive: boolean, signal?: AbortSignal) {
@@ -146,8 +147,9 @@ export class Grant<Name extends LockName = LockName> implements Hold<Name>, Owne
 
   /** Calls back if the hold is lost from now on, and returns how to stop listening. */
   onLoss(callback: (loss: LockLostError) => void): () => void {
-    const callbacks = (this.#more.onLoss ??= new Set()).add(callback);
-    return () => callbacks.delete(callback);
+    const line = (this.#onLoss ??= new Line());
+    const place = line.join(callback);
+    return () => line.leave(place);
   }
 
   /** Aborts `signal`, and keeps the lock. */
@@ -213,7 +215,7 @@ export class Grant<Name extends LockName = LockName> implements Hold<Name>, Owne
     const error = new LockLostError(this.name, reason, cause === undefined ? {} : { cause });
     this.#loss = error;
     if (this.#extras?.controller) this.abort(error);
-    for (const callback of this.#extras?.onLoss ?? []) callback(error);
+    for (const callback of this.#onLoss?.toArray() ?? []) callback(error);
     announce(this.#terms, 'lost', () => ({ ...this.#summary(), error }));
   }
 

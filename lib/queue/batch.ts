@@ -12,7 +12,9 @@ export interface Part {
   /** What it takes of etcd's limit on the operations in a transaction. */
   readonly weight: number;
   /** Whether its caller still waits for it. One that does not is dropped unsent. */
-  readonly wanted?: () => boolean;
+  readonly wanted: () => boolean;
+  /** Its condition is a guess. Where any in its group fails, it is dropped to be made without. */
+  readonly hopeful: boolean;
 }
 
 /** How a part ended. */
@@ -25,6 +27,8 @@ export type Outcome =
   | { is: 'doubtful'; revision: number; refusal?: unknown }
   /** It was not applied and never will be, or else its lease has ended. */
   | { is: 'dropped'; refusal?: unknown };
+
+export const DROPPED: Outcome = { is: 'dropped' };
 
 /** A part on its way. */
 export interface Job {
@@ -55,8 +59,8 @@ export function takeBatch(backlog: Backlog, maxWeight: number): Job[] {
       const weight = job.alone ? Infinity : job.part.weight;
       if (batch.length > 0 && (total + weight > limit || batch.length === MAX_JOBS)) break;
       taken++;
-      if (job.part.wanted?.() === false) {
-        job.settle({ is: 'dropped' });
+      if (!job.part.wanted()) {
+        job.settle(DROPPED);
       } else {
         batch.push(job);
         total += weight;

@@ -1,14 +1,21 @@
 import type { Lease } from '../lease/lease';
 import { PROOF_OF_MAJORITY } from '../lease/renewal';
 import type { Link } from '../store/link';
-import { CALL_TIMEOUT_MS, failedAs, type TxnResult } from '../store/store';
-import { isJoin, KINDS, MAX_WEIGHT, takeBatch, weightOf } from './batch';
+import { CALL_TIMEOUT_MS, failedAs, type Read, type TxnResult } from '../store/store';
+import { DROPPED, isJoin, KINDS, MAX_WEIGHT, takeBatch, weightOf } from './batch';
 import type { Backlog, Job, Outcome, Part } from './batch';
 import { fenceJoins, unfenced } from './guard';
+import { readPart, viewOf, type View } from './parts';
 import { groupsOf, guardRevisionIn, settleApplied, toTxn, type Group } from './transaction';
 
 /** Renewals do not pass through here, so this is all that one can ever find ahead of it. */
 const MAX_IN_FLIGHT = 4;
+
+/** What some reads showed, all at one revision. */
+interface Snapshot {
+  readonly revision: number;
+  readonly view: View;
+}
 
 /** The unsent jobs of one lease. A put on a lost lease fails its whole transaction. */
 interface Lane {
@@ -28,12 +35,23 @@ export class Batcher {
     this.#link = link;
   }
 
-  /** Never rejects. Only a read may go without a lease. */
-  submit(lease: Lease | undefined, part: Part): Promise<Outcome> {
-    return new Promise((settle) => {
-      this.#laneOf(lease).backlog[part.kind].push({ part, settle, repeated: false, alone: false });
-      this.#schedule();
-    });
+  /** Calls `settle` once, and later. Only a read may go without a lease. */
+  submit(lease: Lease | undefined, part: Part, settle: (outcome: Outcome) => void): void {
+    this.#laneOf(lease).backlog[part.kind].push({ part, settle, repeated: false, alone: false });
+    this.#schedule();
+  }
+
+  /** Resolves to undefined once it is no longer `wanted`, or where its lease ends in an outage. */
+  async read(
+    reads: readonly Read[],
+    wanted: () => boolean,
+    lease?: Lease,
+  ): Promise<Snapshot | undefined> {
+    const part = readPart(reads, wanted);
+    const outcome = await new Promise<Outcome>((settle) => this.submit(lease, part, settle));
+    if (outcome.is === 'dropped' && outcome.refusal) throw outcome.refusal as Error;
+    if (outcome.is !== 'applied') return undefined;
+    return { revision: outcome.revision, view: viewOf(outcome.results) };
   }
 
   #laneOf(lease: Lease | undefined): Lane {
@@ -60,7 +78,7 @@ export class Batcher {
       if (this.#inFlight >= MAX_IN_FLIGHT) return;
       const { lease, backlog } = lane;
       if (lease?.valid() === false) {
-        for (const job of backlog.join.splice(0)) job.settle({ is: 'dropped' });
+        for (const job of backlog.join.splice(0)) job.settle(DROPPED);
       }
       const batch = takeBatch(backlog, this.#maxWeight);
       this.#lanes.delete(lease);
@@ -97,6 +115,7 @@ export class Batcher {
     for (const [index, group] of groups.entries()) {
       const own = groups.length > 1 ? result.results[index] : result;
       if (own?.succeeded) settleApplied(group, own, revision);
+      else if (group.some(isHopeful)) this.#resubmit(lease, splitOff(group, isHopeful, DROPPED));
       else this.#isolate(lease, group, { is: 'unmet', revision, repeated: group.some(isRepeated) });
     }
   }
@@ -125,8 +144,8 @@ export class Batcher {
 
   /** Waits until etcd answers again. Leaves and reads are safe to repeat; joins are not. */
   async #recover(lease: Lease | undefined, batch: readonly Job[]): Promise<void> {
-    const wanted = () => lease?.valid() ?? batch.some((job) => job.part.wanted?.());
-    let outcome: Outcome = { is: 'dropped' };
+    const wanted = () => lease?.valid() ?? batch.some((job) => job.part.wanted());
+    let outcome = DROPPED;
     if (lease && batch.some(isJoin)) {
       outcome = await fenceJoins(lease);
     } else if (wanted()) {
@@ -136,7 +155,7 @@ export class Batcher {
     }
     const rest = splitOffJoins(batch, outcome);
     if (wanted()) this.#resubmit(lease, rest);
-    else for (const job of rest) job.settle({ is: 'dropped' });
+    else for (const job of rest) job.settle(DROPPED);
   }
 }
 
@@ -148,11 +167,18 @@ function isRepeated(job: Job): boolean {
   return job.repeated;
 }
 
+function isHopeful(job: Job): boolean {
+  return job.part.hopeful;
+}
+
+/** Settles the jobs that are `picked`, and returns the others. */
+function splitOff(batch: readonly Job[], picked: (job: Job) => boolean, outcome: Outcome): Job[] {
+  for (const job of batch) if (picked(job)) job.settle(outcome);
+  return batch.filter((job) => !picked(job));
+}
+
 /** Settles the joins of a batch that may have been applied, and returns the jobs to repeat. */
 function splitOffJoins(batch: readonly Job[], outcome: Outcome): Job[] {
-  for (const job of batch) {
-    job.repeated = true;
-    if (isJoin(job)) job.settle(outcome);
-  }
-  return batch.filter((job) => !isJoin(job));
+  for (const job of batch) job.repeated = true;
+  return splitOff(batch, isJoin, outcome);
 }

@@ -21,9 +21,26 @@ export interface Label {
   readonly seconds?: number | undefined;
 }
 
-export function encodeLabel({ holder, claim, queuedAt, value, seconds }: Label): string {
+/** Callers that join in one millisecond mostly have the same label. */
+let last: { readonly label: Label; readonly json: string } | undefined;
+
+function same(a: Label, b: Label): boolean {
+  return (
+    a.queuedAt === b.queuedAt &&
+    a.holder === b.holder &&
+    a.claim === b.claim &&
+    a.value === b.value &&
+    a.seconds === b.seconds
+  );
+}
+
+export function encodeLabel(label: Label): string {
+  if (last && same(label, last.label)) return last.json;
+  const { holder, claim, queuedAt, value, seconds } = label;
   const permits = claim.mode === 'semaphore' ? claim.permits : undefined;
-  return JSON.stringify({ holder, mode: claim.mode, permits, queuedAt, value, seconds });
+  const json = JSON.stringify({ holder, mode: claim.mode, permits, queuedAt, value, seconds });
+  last = { label, json };
+  return json;
 }
 
 function fieldsOf(json: string): Partial<Record<string, unknown>> {

@@ -1,8 +1,9 @@
 import type { Lease } from '../lease/lease';
 import type { Eviction, Tenant } from '../lease/tenant';
-import type { Read, Result, Row } from '../store/store';
+import type { Read } from '../store/store';
+import type { Outcome } from './batch';
 import type { Batcher } from './batcher';
-import { joinPart, leavePart, readPart } from './parts';
+import { joinPart, leavePart, viewOf, type Join, type View } from './parts';
 import type { Listener, Watches } from './watches';
 
 /** Whom an entry serves: first a waiter, then a hold. */
@@ -18,11 +19,10 @@ export interface Owner {
 /** `absent`: someone else had removed it. `unknown`: etcd could not tell us in time. */
 export type Departure = 'deleted' | 'absent' | 'unknown';
 
-/** The rows of each read. */
-export type View = readonly (readonly Row[])[];
+type Applied = Extract<Outcome, { is: 'applied' }>;
 
 const NO_KEYS: readonly string[] = [];
-export const viewOf = (results: readonly Result[]): View => results.map(({ rows }) => rows);
+const NO_VIEW: View = [];
 
 /** A place in the queue of each of a lock's names: one key in each, made by one transaction. */
 export class Entry implements Tenant, Listener {
@@ -57,26 +57,17 @@ export class Entry implements Tenant, Listener {
   }
 
   /**
-   * Resolves to what `reads` showed just before the entry was `queued`, or would have been but for
-   * `ifFree`; or to undefined where the join must be made again, with a new entry.
+   * Resolves to what the reads showed just before the entry was `queued`, or would have been had the
+   * queues been free; or to undefined where the join must be made again, with a new entry.
    */
-  async join(value: string, reads: readonly Read[], ifFree: boolean): Promise<View | undefined> {
-    const { keys, lease } = this;
-    const part = joinPart({ keys, value, lease: lease.id, reads, ifFree, wanted: () => this.live });
-    const outcome = await this.queues.batcher.submit(lease, part);
-    if (this.#state === 'gone') return undefined;
-
-    if (outcome.is === 'applied') {
-      const [attempt] = outcome.results;
-      if (ifFree && !attempt?.succeeded) return viewOf(attempt?.results ?? []);
-      this.#state = 'queued';
-      this.token = this.seen = outcome.revision;
-      this.unresolvedSince = Infinity;
-      return ifFree ? [] : viewOf(outcome.results.slice(0, reads.length));
-    }
-    if (outcome.is !== 'dropped') await this.purge(outcome.revision);
-    if (outcome.is !== 'unmet' && outcome.refusal) throw outcome.refusal as Error;
-    return undefined;
+  join(join: Join): Promise<View | undefined> {
+    const part = joinPart(this.keys, this.lease.id, join, () => this.live);
+    return new Promise((resolve) => {
+      this.queues.batcher.submit(this.lease, part, (outcome) => {
+        if (this.#state === 'gone') resolve(undefined);
+        else resolve(outcome.is === 'applied' ? this.#joined(join, outcome) : this.#undo(outcome));
+      });
+    });
   }
 
   /**
@@ -85,17 +76,14 @@ export class Entry implements Tenant, Listener {
    */
   async look(reads: readonly Read[]): Promise<View | undefined> {
     if (!this.live) return undefined;
-    const part = readPart(reads, () => this.live);
-    const outcome = await this.queues.batcher.submit(this.lease, part);
-    if (outcome.is === 'dropped' && outcome.refusal) throw outcome.refusal as Error;
-    if (outcome.is !== 'applied' || !this.queued) return undefined;
-    this.seen = outcome.revision;
-    const view = viewOf(outcome.results);
-    const present = view.every(
+    const snapshot = await this.queues.batcher.read(reads, () => this.live, this.lease);
+    if (!snapshot || !this.queued) return undefined;
+    this.seen = snapshot.revision;
+    const present = snapshot.view.every(
       ([own], index) => own?.createRevision === this.token && own.key === this.keys[index],
     );
     if (!present) this.#nudgeFollowers();
-    return present ? view.map((rows) => rows.slice(1)) : undefined;
+    return present ? snapshot.view.map((rows) => rows.slice(1)) : undefined;
   }
 
   /** Has the owner nudged when one of `keys` may have been deleted, in place of any before. */
@@ -144,14 +132,14 @@ export class Entry implements Tenant, Listener {
     this.lease.tendBy(this.unresolvedSince + this.lease.timing.releaseMs);
     return new Promise((resolve) => {
       this.#departed = resolve;
-      void this.#delete();
+      this.#delete();
       // Their reads will share the deletion's transaction, and see its effect.
       this.#nudgeFollowers();
     });
   }
 
   tend(now: number): number {
-    if (this.#state === 'stuck') void this.#delete();
+    if (this.#state === 'stuck') this.#delete();
     if (!this.#departed) return this.owner?.tend(now) ?? Infinity;
     const giveUpAt = this.unresolvedSince + this.lease.timing.releaseMs;
     if (now < giveUpAt) return giveUpAt;
@@ -175,9 +163,28 @@ export class Entry implements Tenant, Listener {
     owner?.lose(reason);
   }
 
-  async #delete(): Promise<void> {
+  #joined({ manner, reads }: Join, { revision, results }: Applied): View {
+    const [attempt] = results;
+    if (manner === 'if-free' && !attempt?.succeeded) return viewOf(attempt?.results ?? []);
+    this.#state = 'queued';
+    this.token = this.seen = revision;
+    this.unresolvedSince = Infinity;
+    return manner === 'read' ? viewOf(results.slice(0, reads.length)) : NO_VIEW;
+  }
+
+  /** Clears away whatever a join that did not succeed may have left. */
+  async #undo(outcome: Exclude<Outcome, Applied>): Promise<undefined> {
+    if (outcome.is !== 'dropped') await this.purge(outcome.revision);
+    if (outcome.is !== 'unmet' && outcome.refusal) throw outcome.refusal as Error;
+  }
+
+  #delete(): void {
     this.#state = 'leaving';
-    const outcome = await this.queues.batcher.submit(this.lease, leavePart(this.keys, this.token));
+    const part = leavePart(this.keys, this.token);
+    this.queues.batcher.submit(this.lease, part, (outcome) => this.#deleted(outcome));
+  }
+
+  #deleted(outcome: Outcome): void {
     // A lease that has expired here was perhaps dropped by etcd too, after the work was done.
     const valid = this.lease.valid();
     if (outcome.is === 'applied' || outcome.is === 'unmet') {

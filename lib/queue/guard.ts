@@ -1,6 +1,6 @@
 import type { Lease } from '../lease/lease';
 import { failedAs, type Store } from '../store/store';
-import type { Outcome } from './batch';
+import { DROPPED, type Outcome } from './batch';
 import { guarded, guardRevisionIn } from './transaction';
 
 /** No key is created after this, so a delete that is bounded by it is unconditional. */
@@ -38,6 +38,6 @@ export async function fenceJoins(lease: Lease): Promise<Outcome> {
     return { is: 'doubtful', revision };
   } catch (error) {
     if (failedAs(error, 'lease-gone') && lease.valid()) lease.end('revoked');
-    return lease.valid() ? unfenced(lease) : { is: 'dropped' };
+    return lease.valid() ? unfenced(lease) : DROPPED;
   }
 }

@@ -16,6 +16,10 @@ export function under(prefix: string): Span & { readonly end: string } {
   return { key: prefix, end: String.fromCodePoint(...points, next) };
 }
 
+export function entryKey(queue: Span, leaseHex: string, slot: number): string {
+  return `${queue.key}${leaseHex}-${slot}`;
+}
+
 /** Where everything lies under a client's prefix. */
 export class Keys {
   constructor(readonly prefix: string) {}
@@ -24,10 +28,6 @@ export class Keys {
   queue(name: string): Span {
     const stem = this.prefix + escape(name);
     return { key: `${stem}/`, end: `${stem}0` };
-  }
-
-  entry(name: string, leaseHex: string, slot: number): string {
-    return `${this.prefix}${escape(name)}/${leaseHex}-${slot}`;
   }
 
   /** A key for the library's own records, outside every queue. */

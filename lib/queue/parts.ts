@@ -1,5 +1,10 @@
-import type { LeaseId, Compare, Op, Read, Span } from '../store/store';
+import type { LeaseId, Compare, Op, Read, Result, Row, Span } from '../store/store';
 import type { Part } from './batch';
+
+/** The rows of each read. */
+export type View = readonly (readonly Row[])[];
+
+export const viewOf = (results: readonly Result[]): View => results.map(({ rows }) => rows);
 
 /** A queue's entries, nearest the back first. */
 export function readBack(queue: Span, limit?: number, createdBy?: number): Read {
@@ -15,38 +20,62 @@ function absent({ key, end }: Span): Compare {
   return { key, end, revision: 'create', is: '=', value: 0 };
 }
 
-interface Join {
-  readonly keys: readonly string[];
-  readonly value: string;
-  readonly lease: LeaseId;
+/**
+ * - `read`: reads the queues and then joins them. On a free lock the reply holds no entry at all.
+ * - `if-free`: joins only where every queue is empty, so that a failed try is in no one's way, and
+ *   else reads them.
+ * - `hopeful`: joins only where every queue is empty, and reads nothing. It costs etcd the least,
+ *   but one that fails takes its neighbours in the transaction with it.
+ */
+export type Manner = 'read' | 'if-free' | 'hopeful';
+
+export interface Join {
+  readonly manner: Manner;
+  readonly label: string;
   /** One for each key's queue. */
   readonly reads: readonly Read[];
-  /** Join only where every queue is empty, so that a failed try is in no one's way. */
-  readonly ifFree: boolean;
-  readonly wanted: () => boolean;
 }
 
-/** Reads before it writes: on a free lock the reply then holds no entry at all. */
-export function joinPart({ keys, value, lease, reads, ifFree, wanted }: Join): Part {
-  const puts = keys.map((key): Op => ({ op: 'put', key, value, lease }));
-  const ops: Op[] = ifFree
-    ? [{ op: 'txn', when: reads.map(absent), success: puts, failure: reads }]
-    : [...reads, ...puts];
+const always = () => true;
+
+export function joinPart(
+  keys: readonly string[],
+  lease: LeaseId,
+  { manner, label, reads }: Join,
+  wanted: () => boolean,
+): Part {
+  const puts = keys.map((key): Op => ({ op: 'put', key, value: label, lease }));
+  if (manner === 'hopeful') {
+    const when = reads.map(absent);
+    return { kind: 'join', when, ops: puts, weight: keys.length, wanted, hopeful: true };
+  }
+  const ops: Op[] =
+    manner === 'if-free'
+      ? [{ op: 'txn', when: reads.map(absent), success: puts, failure: reads }]
+      : [...reads, ...puts];
   // A key that is there already would keep its old create revision, which is not our token.
   const when = keys.map((key) => absent({ key }));
-  return { kind: 'join', when, ops, weight: 2 * keys.length, wanted };
+  return { kind: 'join', when, ops, weight: 2 * keys.length, wanted, hopeful: false };
 }
 
 /** Keys are used again, so a late request must spare any that was created after the token. */
 export function leavePart(keys: readonly string[], token: number): Part {
   return {
     kind: 'leave',
-    when: keys.map((key): Compare => ({ key, revision: 'create', is: '<', value: token + 1 })),
+    when: keys.map((key) => ({
+      key,
+      end: undefined,
+      revision: 'create',
+      is: '<',
+      value: token + 1,
+    })),
     ops: keys.map((key): Op => ({ op: 'delete', key })),
     weight: keys.length,
+    wanted: always,
+    hopeful: false,
   };
 }
 
 export function readPart(ops: readonly Read[], wanted: () => boolean): Part {
-  return { kind: 'read', when: [], ops, weight: ops.length, wanted };
+  return { kind: 'read', when: [], ops, weight: ops.length, wanted, hopeful: false };
 }

@@ -1,6 +1,7 @@
 import { onAbort } from '../abort';
 import { Alarm } from '../clock';
 import { LockHeldError } from '../errors';
+import type { Place } from '../line';
 import type { Caller } from '../store/link';
 import type { Row } from '../store/store';
 import { labelOf } from './claim';
@@ -17,6 +18,7 @@ export class Patience implements Caller {
   /** The entry nearest the front that was last seen in the caller's way. */
   obstacle: Row | undefined;
   #over = false;
+  #place: Place<Caller> | undefined;
   #alarm: Alarm | undefined;
   #stopListening: (() => void) | undefined;
 
@@ -34,8 +36,7 @@ export class Patience implements Caller {
 
   start(): void {
     const { signal, timeoutMs } = this.request;
-    this.queues.waiting.add(this);
-    this.queues.link.attend(this);
+    this.#place = this.queues.link.attend(this);
     if (timeoutMs > 0 && timeoutMs < Infinity) {
       const deadline = this.startedAt + timeoutMs;
       this.#ringAt(deadline - Math.min(LAST_LOOK_MS, timeoutMs / 2), () => {
@@ -48,8 +49,7 @@ export class Patience implements Caller {
 
   end(): void {
     this.#over = true;
-    this.queues.waiting.delete(this);
-    this.queues.link.dismiss(this);
+    if (this.#place) this.queues.link.dismiss(this.#place);
     this.#alarm?.cancel();
     this.#stopListening?.();
   }
@@ -74,7 +74,7 @@ export class Patience implements Caller {
 
   async #lookForHolder(): Promise<void> {
     const reads = this.request.names.map((name) => readFront(this.queues.keys.queue(name)));
-    const fronts = (await this.queues.peek(reads, () => !this.#over)).flat();
+    const fronts = (await this.queues.batcher.read(reads, () => !this.#over))?.view.flat() ?? [];
     const [oldest] = fronts.sort((a, b) => a.createRevision - b.createRevision);
     this.obstacle = oldest ?? this.obstacle;
   }

@@ -1,13 +1,13 @@
 import { LockClosedError } from '../errors';
 import { revokeWithin, type Lease, type LeaseContext } from '../lease/lease';
 import { LeasePool } from '../lease/pool';
-import type { Caller, Link } from '../store/link';
-import { CALL_TIMEOUT_MS, type LeaseId, type Read } from '../store/store';
+import type { Link } from '../store/link';
+import { CALL_TIMEOUT_MS, type LeaseId, type Span } from '../store/store';
 import { Admission } from './admission';
 import { Batcher } from './batcher';
-import { Entry, viewOf, type Owner, type View } from './entry';
-import { under, type Keys } from './keys';
-import { readPart } from './parts';
+import { Entry, type Owner } from './entry';
+import { entryKey, under, type Keys } from './keys';
+import { Patience } from './patience';
 import type { Request } from './request';
 import { Waiter } from './waiter';
 import { Watches } from './watches';
@@ -20,7 +20,8 @@ export class Queues implements LeaseContext {
   readonly admission = new Admission();
   readonly batcher: Batcher;
   readonly watches: Watches;
-  readonly waiting = new Set<Caller>();
+  /** How many joins in a row have found their queues empty. */
+  freeStreak = 0;
   readonly #pools = new Map<number, LeasePool>();
   #accepting = true;
 
@@ -50,18 +51,11 @@ export class Queues implements LeaseContext {
   }
 
   /** The lowest free slot. etcd steps over every deleted key until it compacts, so keys are reused. */
-  freeKey(name: string, lease: Lease): string {
+  freeKey(queue: Span, lease: Lease): string {
     for (let slot = 0; ; slot++) {
-      const key = this.keys.entry(name, lease.hex, slot);
+      const key = entryKey(queue, lease.hex, slot);
       if (!lease.tenants.has(key)) return key;
     }
-  }
-
-  /** Reads queues without joining them. Resolves to nothing once it is no longer `wanted`. */
-  async peek(reads: readonly Read[], wanted: () => boolean): Promise<View> {
-    const outcome = await this.batcher.submit(undefined, readPart(reads, wanted));
-    if (outcome.is === 'dropped' && outcome.refusal) throw outcome.refusal as Error;
-    return outcome.is === 'applied' ? viewOf(outcome.results) : [];
   }
 
   guardKey(lease: LeaseId): string {
@@ -75,7 +69,9 @@ export class Queues implements LeaseContext {
   /** Rejects every waiter, now and from now on. */
   stopAccepting(): void {
     this.#accepting = false;
-    for (const caller of this.waiting) caller.fail(new LockClosedError());
+    for (const caller of this.link.callers()) {
+      if (caller instanceof Patience) caller.fail(new LockClosedError());
+    }
   }
 
   /** Every hold, and every waiter that has an entry. */

@@ -1,11 +1,11 @@
 import { quote } from '../errors';
 import type { Lease } from '../lease/lease';
-import type { Read, Row } from '../store/store';
+import type { Read, Row, Span } from '../store/store';
 import type { Ticket } from './admission';
 import { encodeLabel, labelOf } from './claim';
-import { Entry, type Owner, type View } from './entry';
+import { Entry, type Owner } from './entry';
 import { decide, horizonOf, standsAlone } from './grant-rule';
-import { readBack, readFront } from './parts';
+import { readBack, readFront, type View } from './parts';
 import { Patience } from './patience';
 import type { Queues } from './queues';
 import type { Request } from './request';
@@ -13,12 +13,17 @@ import type { Request } from './request';
 /** A watch can lose an event, so a waiter reads its queue this often whatever it hears. */
 export const LOOK_AGAIN_MS = 5000;
 
+/** A wrong hope costs a whole transaction, so it takes several transactions' worth of free locks. */
+const HOPEFUL_STREAK = 1024;
+
 const claimOf = (row: Row) => labelOf(row).claim;
 
 /** Takes one request from the call to the grant: joins the queue, waits, and joins again if it must. */
 export class Waiter implements Owner {
   readonly #queues: Queues;
   readonly #request: Request;
+  /** Of the queue of each name. */
+  readonly #spans: readonly Span[];
   readonly #patience: Patience;
   readonly #ticket: Ticket;
   readonly #waits: boolean;
@@ -29,29 +34,45 @@ export class Waiter implements Owner {
   #entry: Entry | undefined;
   #wake: (() => void) | undefined;
   #lookAt = Infinity;
+  #waited = false;
+  #blockers: readonly Row[] | undefined;
 
   constructor(queues: Queues, request: Request) {
     this.#queues = queues;
     this.#request = request;
+    this.#spans = request.names.map((name) => queues.keys.queue(name));
     this.#patience = new Patience(queues, request, this);
     this.#waits = request.timeoutMs > 0;
     this.#ifFree = !this.#waits;
     this.#horizon = this.#waits ? horizonOf(request.claim) : undefined;
-    this.#ticket = queues.admission.ticket(request.names, this.#waits);
+    this.#ticket = queues.admission.issue(this, request.names, this.#waits);
   }
 
   /** Ends in the request's `granted` or `failed`, and leaves nothing else behind. */
   async run(): Promise<void> {
+    const { names, leases } = this.#request;
     this.#patience.start();
     try {
-      if (!this.#waits && this.#queues.admission.busy(this.#request.names)) await this.#peek();
+      if (!this.#waits && this.#ticket.crowded) await this.#peek();
       while (!this.#patience.over) {
-        await (this.#ticket.advance(this) ? this.#attempt() : this.#sleep());
+        const now = this.#now();
+        const admitted = this.#ticket.advance();
+        const lease = admitted && leases.find(names.length, now);
+        if (!lease) {
+          await (admitted ? this.#awaitLease() : this.#sleep());
+          continue;
+        }
+        const entry = this.#newEntry(lease, now);
+        let view = await this.#join(entry);
+        this.#joined(view);
+        while (view && !this.#settles(entry, view)) view = await this.#lookAgain(entry);
+        this.#dropEntry();
       }
     } catch (error) {
+      this.#dropEntry();
       this.#patience.fail(this.#queues.link.explain(error));
     }
-    this.#ticket.handBack();
+    this.#queues.admission.retire(this.#ticket);
   }
 
   nudge(): void {
@@ -76,44 +97,36 @@ export class Waiter implements Owner {
     this.nudge();
   }
 
-  #attempt(): Promise<void> {
-    const now = this.#now();
-    const lease = this.#request.leases.find(this.#request.names.length, now);
-    return lease ? this.#queueOn(lease, now) : this.#awaitLease();
+  #newEntry(lease: Lease, now: number): Entry {
+    const keys = this.#spans.map((queue) => this.#queues.freeKey(queue, lease));
+    const queues = this.#request.detached ? this.#queues.apart() : this.#queues;
+    return (this.#entry = new Entry(queues, lease, keys, this, now));
   }
 
-  /** One entry's life: ends in the grant, or with the entry on its way out. */
-  async #queueOn(lease: Lease, now: number): Promise<void> {
-    const { names, claim, holder, value, detached } = this.#request;
-    const keys = names.map((name) => this.#queues.freeKey(name, lease));
-    const queues = detached ? this.#queues.apart() : this.#queues;
-    const entry = (this.#entry = new Entry(queues, lease, keys, this, now));
-    try {
-      const seconds = detached ? lease.timing.ttlMs / 1000 : undefined;
-      const label = encodeLabel({ holder, claim, queuedAt: Date.now(), value, seconds });
-      let view = await entry.join(label, this.#firstReads(), this.#ifFree);
-      if (view) this.#ticket.joined();
-      for (let waited = false; view && !this.#patience.over;) {
-        const blockers = this.#blockersIn(view);
-        if (!entry.queued) {
-          this.#ifFree &&= claim.mode === 'exclusive';
-          return;
-        }
-        if (blockers?.length === 0) return this.#grant(entry);
-        if (blockers) {
-          const nudged = this.#waitFor(entry, blockers);
-          if (!waited) this.#request.queued(entry.token);
-          waited = true;
-          await nudged;
-        } else {
-          this.#horizon = undefined;
-        }
-        view = await entry.look(this.#reads(entry.token));
-      }
-    } finally {
-      if (entry.owner === this || !entry.live) void entry.leave();
-      this.#entry = undefined;
-    }
+  #join(entry: Entry): Promise<View | undefined> {
+    const { claim, holder, value, detached } = this.#request;
+    const seconds = detached ? entry.lease.timing.ttlMs / 1000 : undefined;
+    const label = encodeLabel({ holder, claim, queuedAt: Date.now(), value, seconds });
+    const wary = this.#ifFree ? 'if-free' : 'read';
+    const manner = this.#queues.freeStreak >= HOPEFUL_STREAK ? 'hopeful' : wary;
+    return entry.join({ manner, label, reads: this.#firstReads() });
+  }
+
+  #joined(view: View | undefined): void {
+    if (view) this.#ticket.joined();
+    if (view?.every((ahead) => ahead.length === 0)) this.#queues.freeStreak++;
+    else this.#queues.freeStreak = 0;
+    this.#waited = false;
+  }
+
+  /** Acts on a view of the queues, and returns whether this entry's wait is over. */
+  #settles(entry: Entry, view: View): boolean {
+    if (this.#patience.over) return true;
+    const blockers = (this.#blockers = this.#blockersIn(view));
+    if (!entry.queued) this.#ifFree &&= this.#request.claim.mode === 'exclusive';
+    else if (blockers?.length === 0) this.#grant(entry);
+    else return false;
+    return true;
   }
 
   #grant(entry: Entry): void {
@@ -123,12 +136,27 @@ export class Waiter implements Owner {
     this.#request.granted(entry);
   }
 
-  #waitFor(entry: Entry, blockers: readonly Row[]): Promise<void> {
-    const nudged = this.#sleep();
-    this.#lookAt = this.#now() + LOOK_AGAIN_MS;
-    entry.lease.tendBy(this.#lookAt);
-    entry.watch(blockers.map(({ key }) => key));
-    return nudged;
+  /** Reads the queues once a blocker may have left, or at once to see beyond the horizon. */
+  async #lookAgain(entry: Entry): Promise<View | undefined> {
+    if (this.#blockers) {
+      const nudged = this.#sleep();
+      this.#lookAt = this.#now() + LOOK_AGAIN_MS;
+      entry.lease.tendBy(this.#lookAt);
+      entry.watch(this.#blockers.map(({ key }) => key));
+      if (!this.#waited) this.#request.queued(entry.token);
+      this.#waited = true;
+      await nudged;
+    } else {
+      this.#horizon = undefined;
+    }
+    return entry.look(this.#reads(entry.token));
+  }
+
+  /** The entry leaves, unless it has gone to a hold. */
+  #dropEntry(): void {
+    const entry = this.#entry;
+    if (entry && (entry.owner === this || !entry.live)) void entry.leave();
+    this.#entry = undefined;
   }
 
   /**
@@ -158,23 +186,26 @@ export class Waiter implements Owner {
 
   /** Tries that arrive together would each take a turn at the door. One read can refuse them all. */
   async #peek(): Promise<void> {
-    while (!this.#patience.over && !this.#ticket.advance(this)) await this.#sleep();
+    while (!this.#patience.over && !this.#ticket.advance()) await this.#sleep();
     this.#ticket.handBack();
-    this.#blockersIn(await this.#queues.peek(this.#firstReads(), () => !this.#patience.over));
+    const snapshot = await this.#queues.batcher.read(
+      this.#firstReads(),
+      () => !this.#patience.over,
+    );
+    if (snapshot) this.#blockersIn(snapshot.view);
   }
 
   /** A try for an exclusive lock is refused by any entry, so it reads the one worth naming. */
   #firstReads(): Read[] {
-    const { names, claim } = this.#request;
-    if (this.#waits || claim.mode !== 'exclusive') return this.#reads();
-    return names.map((name) => readFront(this.#queues.keys.queue(name)));
+    if (this.#waits || this.#request.claim.mode !== 'exclusive') return this.#reads();
+    return this.#spans.map(readFront);
   }
 
   /** Reads the entries that decide the claim, and with a `token` the caller's own before them. */
   #reads(token?: number): Read[] {
     const horizon = this.#horizon;
     const limit = horizon && (token === undefined ? horizon : horizon + 1);
-    return this.#request.names.map((name) => readBack(this.#queues.keys.queue(name), limit, token));
+    return this.#spans.map((queue) => readBack(queue, limit, token));
   }
 
   async #awaitLease(): Promise<void> {

@@ -1,12 +1,14 @@
 import { onAbort } from '../abort';
 import { Alarm, type Clock } from '../clock';
 import { LockClosedError, LockDeniedError, LockUnavailableError } from '../errors';
+import { Line, type Place } from '../line';
 import { retry } from './retry';
 import { CALL_TIMEOUT_MS, failedAs, StoreError, type Read, type Row, type Store } from './store';
 
 /** Someone who waits on etcd, and is told when it has been silent for too long. */
 export interface Caller {
   readonly startedAt: number;
+  /** Must dismiss the caller before it returns. */
   fail(error: unknown): void;
 }
 
@@ -16,7 +18,7 @@ const PAUSE_MS = 1000;
 /** The way to the store: it retries, times outages, and turns failures into the public errors. */
 export class Link {
   readonly #patienceMs: number;
-  readonly #callers = new Set<Caller>();
+  readonly #callers = new Line<Caller>();
   readonly #alarm: Alarm;
   /** When the first attempt since the last answer was made. */
   #silentSince = Infinity;
@@ -64,21 +66,32 @@ export class Link {
 
   /** Repeats an unanswered attempt for a user's call, and rejects with a public error. */
   call<T>(call: (store: Store, timeoutMs: number) => Promise<T>, signal?: AbortSignal): Promise<T> {
-    let stopListening: (() => void) | undefined;
-    let caller: Caller;
+    return this.serve(
+      (wanted) => this.persist((store) => call(store, CALL_TIMEOUT_MS), wanted),
+      signal,
+    );
+  }
+
+  /** Awaits `work` for a user, who stops wanting it at an abort, a long silence or the close. */
+  serve<T>(work: (wanted: () => boolean) => Promise<T>, signal?: AbortSignal): Promise<T> {
     return new Promise<T>((resolve, reject) => {
-      caller = { startedAt: this.clock.now(), fail: reject };
       if (this.#closed) throw new LockClosedError();
       signal?.throwIfAborted();
-      stopListening = signal && onAbort(signal, () => caller.fail(signal.reason));
-      this.attend(caller);
-      this.persist(
-        (store) => call(store, CALL_TIMEOUT_MS),
-        () => this.#callers.has(caller),
-      ).then(resolve, (error: unknown) => reject(this.explain(error)));
-    }).finally(() => {
-      stopListening?.();
-      this.dismiss(caller);
+      let wanted = true;
+      const end = () => {
+        wanted = false;
+        stopListening?.();
+        this.dismiss(place);
+      };
+      const fail = (error: unknown) => {
+        end();
+        reject(error);
+      };
+      const stopListening = signal && onAbort(signal, () => fail(signal.reason));
+      const place = this.attend({ startedAt: this.clock.now(), fail });
+      work(() => wanted)
+        .finally(end)
+        .then(resolve, (error: unknown) => reject(this.explain(error)));
     });
   }
 
@@ -104,14 +117,19 @@ export class Link {
     }
   }
 
-  attend(caller: Caller): void {
-    this.#callers.add(caller);
+  attend(caller: Caller): Place<Caller> {
     if (this.#silentSince !== Infinity) this.#alarm.ringBy(this.#deadlineOf(caller));
+    return this.#callers.join(caller);
   }
 
-  dismiss(caller: Caller): void {
-    this.#callers.delete(caller);
-    if (this.#callers.size === 0) this.#alarm.cancel();
+  dismiss(place: Place<Caller>): void {
+    this.#callers.leave(place);
+    if (!this.#callers.front) this.#alarm.cancel();
+  }
+
+  /** Everyone who waits on etcd now. */
+  callers(): Caller[] {
+    return this.#callers.toArray();
   }
 
   /** The error for a caller who has waited `ms` for an answer. */
@@ -144,7 +162,7 @@ export class Link {
 
   close(): void {
     this.#closed = true;
-    for (const caller of this.#callers) caller.fail(new LockClosedError());
+    for (const caller of this.callers()) caller.fail(new LockClosedError());
     this.store.close();
   }
 
@@ -156,7 +174,7 @@ export class Link {
 
   #setSilence(since: number): void {
     this.#silentSince = since;
-    if (this.#callers.size > 0) this.#alarm.ringBy(since + this.#patienceMs);
+    if (this.#callers.front) this.#alarm.ringBy(since + this.#patienceMs);
   }
 
   #deadlineOf(caller: Caller): number {
@@ -166,7 +184,7 @@ export class Link {
   /** Callers are in order of arrival, and so of deadline. */
   #giveUp(): void {
     const now = this.clock.now();
-    for (const caller of this.#callers) {
+    for (let caller; (caller = this.#callers.front);) {
       const deadline = this.#deadlineOf(caller);
       if (now < deadline) return this.#alarm.ringBy(deadline);
       if (now > deadline + PAUSE_MS) return this.#setSilence(now);

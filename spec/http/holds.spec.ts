@@ -166,7 +166,7 @@ describe('holds over HTTP', () => {
       const granted = new Promise((resolve) => {
         intercept('grant', async (real) => {
           caller.abort();
-          await until(() => coreOf(client).queues.waiting.size === 0);
+          await until(() => coreOf(client).link.callers().length === 0);
           return real().finally(resolve);
         });
       });

@@ -9,26 +9,26 @@ import {
   type Job,
   type Part,
 } from '../../lib/queue/batch';
-import { joinPart, leavePart, readPart } from '../../lib/queue/parts';
+import { joinPart, leavePart, readPart, type Manner } from '../../lib/queue/parts';
 import { groupsOf, toTxn } from '../../lib/queue/transaction';
 import type { Op, Txn } from '../../lib/store/store';
 
 const LEASE = { id: '1', guardKey: 'guard', guardRevision: 0 } as Lease;
 const wanted = () => true;
 
-function partOf(kind: string, names: number): Part {
+function partOf(kind: 'leave' | 'look' | Manner, names: number): Part {
   const keys = Array.from({ length: names }, (_, index) => `key-${index}`);
   const reads = keys.map((key) => ({ op: 'read', key }) as const);
   if (kind === 'leave') return leavePart(keys, 1);
-  if (kind === 'read') return readPart(reads, wanted);
-  return joinPart({ keys, value: '', lease: '1', reads, ifFree: kind === 'try', wanted });
+  if (kind === 'look') return readPart(reads, wanted);
+  return joinPart(keys, '1', { manner: kind, label: '', reads }, wanted);
 }
 
 /** Runs of like parts, as bursts of callers make them. */
 const backlogs = fc
   .array(
     fc.tuple(
-      fc.constantFrom('leave', 'join', 'try', 'read'),
+      fc.constantFrom('leave', 'look', 'read', 'if-free', 'hopeful'),
       fc.oneof(fc.constant(1), fc.integer({ min: 1, max: 32 })),
       fc.integer({ min: 1, max: 140 }),
     ),

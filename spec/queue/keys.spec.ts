@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
 import { encodeLabel, labelOf } from '../../lib/queue/claim';
-import { Keys } from '../../lib/queue/keys';
+import { entryKey, Keys } from '../../lib/queue/keys';
 import type { Span } from '../../lib/store/store';
 
 const tricky = fc.constantFrom(
@@ -28,15 +28,17 @@ const within = (key: string, span: Span) =>
 describe('keys', () => {
   it('have the released layout', () => {
     const keys = new Keys('locks/');
-    expect(keys.entry('nightly-billing', '694d', 0)).to.equal('locks/nightly-billing/694d-0');
-    expect(keys.entry('a/b 100%', '694d', 12)).to.equal('locks/a%2Fb 100%25/694d-12');
+    expect(entryKey(keys.queue('nightly-billing'), '694d', 0)).to.equal(
+      'locks/nightly-billing/694d-0',
+    );
+    expect(entryKey(keys.queue('a/b 100%'), '694d', 12)).to.equal('locks/a%2Fb 100%25/694d-12');
     expect(keys.internal('guard', '694d')).to.equal('locks/%%/guard/694d');
   });
 
   it("put an entry in its own name's queue and in no other", () => {
     const property = fc.property(text, text, text, (prefix, name, other) => {
       const keys = new Keys(prefix);
-      const entry = keys.entry(name, '694d', 0);
+      const entry = entryKey(keys.queue(name), '694d', 0);
       expect(within(entry, keys.queue(other))).to.equal(name === other);
       expect(keys.nameOf(entry)).to.equal(name);
       expect(keys.queues().filter((span) => within(entry, span))).to.have.length(1);
