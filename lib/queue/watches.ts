@@ -17,6 +17,8 @@ interface Watch {
   keys: number;
   /** Of its last hint. */
   revision: number;
+  /** How often it has started. Each start may have missed any change. */
+  starts: number;
   readonly stop: () => void;
 }
 
@@ -24,6 +26,8 @@ interface Watched {
   listeners: readonly Listener[];
   /** A deletion may have happened at or before this revision, and none has since. */
   revision: number;
+  /** The starts of its watch that its listeners know of. */
+  starts: number;
   readonly watch: Watch;
 }
 
@@ -33,6 +37,8 @@ const MAX_WATCHES = 256;
 const MAX_WATCHES_PER_QUEUE = 32;
 /** Contenders tend to follow the same key again, and then need neither a new watch nor a read. */
 const LINGER_MS = 250;
+/** Each listener that is told makes a read. All at once, they could keep the renewals from running. */
+export const SWEEP = { keys: 1024, everyMs: 50 };
 
 /** Tells listeners of the deletion of keys. What it tells is a hint, to be confirmed by a read. */
 export class Watches {
@@ -44,11 +50,15 @@ export class Watches {
   readonly #alarm: Alarm;
   /** By the first key of the span. */
   readonly #watches = new Map<string, Watch>();
+  /** The keys that may not know yet that their watch has started. */
+  #unswept: Iterator<Watched, undefined> | undefined;
+  readonly #sweeper: Alarm;
 
   constructor(link: Link, prefix: Span) {
     this.#link = link;
     this.#prefix = prefix;
     this.#alarm = new Alarm(link.clock, () => this.#dropIdle(link.clock.now()));
+    this.#sweeper = new Alarm(link.clock, () => this.#sweep());
   }
 
   add(key: string, listener: Listener): void {
@@ -71,13 +81,14 @@ export class Watches {
   close(): void {
     this.#dropIdle(Infinity);
     this.#alarm.cancel();
+    this.#sweeper.cancel();
   }
 
   #watch(key: string): Watched {
     const span = this.#spanFor(key);
     const watch = this.#watches.get(span.key) ?? this.#start(span);
     watch.keys++;
-    const watched = { listeners: [], revision: watch.revision, watch };
+    const watched = { listeners: [], revision: watch.revision, starts: watch.starts, watch };
     this.#keys.set(key, watched);
     return watched;
   }
@@ -95,13 +106,34 @@ export class Watches {
     const only = span.end === undefined ? span.key : undefined;
     const stop = this.#link.store.watch(span, (revision, key = only) => {
       watch.revision = revision;
-      for (const watched of key === undefined ? this.#keys.values() : [this.#keys.get(key)]) {
-        if (watched?.watch === watch) hint(watched, revision);
-      }
+      if (key === undefined) return this.#started(watch);
+      const watched = this.#keys.get(key);
+      if (watched?.watch === watch) hint(watched);
     });
-    const watch: Watch = { span, keys: 0, revision: 0, stop };
+    const watch: Watch = { span, keys: 0, revision: 0, starts: 0, stop };
     this.#watches.set(span.key, watch);
     return watch;
+  }
+
+  #started(watch: Watch): void {
+    const sweeping = this.#unswept !== undefined;
+    watch.starts++;
+    this.#unswept = this.#keys.values();
+    if (!sweeping) this.#sweep();
+  }
+
+  #sweep(): void {
+    for (let told = 0; told < SWEEP.keys;) {
+      const watched = this.#unswept?.next().value;
+      if (!watched) {
+        this.#unswept = undefined;
+        return;
+      }
+      if (watched.starts === watched.watch.starts) continue;
+      hint(watched);
+      told++;
+    }
+    this.#sweeper.ringBy(this.#link.clock.now() + SWEEP.everyMs);
   }
 
   #dropIdle(now: number): void {
@@ -120,7 +152,9 @@ export class Watches {
   }
 }
 
-function hint(watched: Watched, revision: number): void {
+function hint(watched: Watched): void {
+  const { revision, starts } = watched.watch;
   watched.revision = revision;
+  watched.starts = starts;
   for (const listener of watched.listeners) if (revision > listener.seen) listener.nudge();
 }
