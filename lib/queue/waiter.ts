@@ -14,7 +14,7 @@ import type { Request } from './request';
 export const LOOK_AGAIN_MS = 5000;
 
 /** A wrong hope costs a whole transaction, so it takes several transactions' worth of free locks. */
-const HOPEFUL_STREAK = 1024;
+export const HOPEFUL_STREAK = 1024;
 
 const claimOf = (row: Row) => labelOf(row).claim;
 

@@ -1,5 +1,6 @@
 import { LockClient } from '../../lib';
 import type { Clock, Timer } from '../../lib/clock';
+import { coreOf } from '../../lib/locks/client';
 import { Network } from './network';
 import type { Runner } from './scheduler';
 import type { World } from './world';
@@ -100,6 +101,8 @@ export class Process implements Clock, Runner {
       const left = `${this.timers} timers and ${this.network.watches} watches`;
       referee.fail('7: nothing is left behind', `${this.name} is idle, and has ${left}`);
     };
+    // As though it had just found a long run of locks free, which no schedule has the time for.
+    if (this.world.scheduler.random() < 0.3) coreOf(this.client).queues.freeStreak = Infinity;
     this.#calls++;
     this.#expectsExit?.();
     return () => {

@@ -29,6 +29,10 @@ export const SABOTAGES: Record<string, Sabotage> = {
     breaks: '5: a caller touches only its own entry',
     txn: without(({ is }) => is === '<'),
   },
+  'empty-queue-condition': {
+    breaks: '2: grants follow the queue',
+    txn: without(({ end }) => end !== undefined),
+  },
   deadline: {
     breaks: '4: a holder is told first',
     patch() {
