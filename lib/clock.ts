@@ -12,6 +12,8 @@ export interface Clock {
   defer(callback: () => void): void;
 }
 
+export const DAY_MS = 86_400_000;
+
 /** Node fires a timer that is set for longer than this at once. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
 

@@ -1,7 +1,6 @@
+import { DAY_MS } from '../clock';
 import { quote } from '../errors';
 import { usage } from './failure';
-
-export const DAY_MS = 86_400_000;
 
 const UNITS = [
   { symbol: 'd', ms: DAY_MS, spelling: /^(d|days?)$/ },

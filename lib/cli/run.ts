@@ -4,9 +4,10 @@ import { LockHeldError, LockLostError, type LossReason } from '../errors';
 import { timingOf } from '../lease/timing';
 import type { LockClient } from '../locks/client';
 import { Lock } from '../locks/lock';
+import { TTL_MS } from '../locks/terms';
 import { onTerminal, statusOf } from './child';
 import type { Flags, Invocation } from './command-line';
-import { DAY_MS, durationOf } from './duration';
+import { durationOf } from './duration';
 import { asUsage, Exit, failure, usage } from './failure';
 import { Job } from './job';
 import { shown, type Output } from './output';
@@ -23,7 +24,7 @@ function settingsOf(flags: Flags) {
   if (flags.try && flags.timeout !== undefined) throw usage('Give --try or --timeout, not both.');
   if (flags.shared && once !== undefined) throw usage('Give --shared or --once, not both.');
   if (keep !== undefined && once === undefined) throw usage('--keep needs --once.');
-  const ttlMs = durationOf('ttl', flags.ttl, 1000, DAY_MS) ?? 10_000;
+  const ttlMs = durationOf('ttl', flags.ttl, TTL_MS.min, TTL_MS.max) ?? 10_000;
   // A hold ends this long before etcd can let its lease go, and SIGKILL takes a moment.
   const marginMs = ttlMs - timingOf(ttlMs).validityMs;
   return {

@@ -2,9 +2,6 @@ import { failedAs } from '../store/store';
 import { Lease, type LeaseContext } from './lease';
 import { timingOf } from './timing';
 
-/** etcd deletes a lease's keys in one step, during which it serves no other write. */
-const MAX_KEYS = 1024;
-
 /** Told that a lease was granted, or why none can be. */
 export type GrantListener = (error?: unknown) => void;
 
@@ -24,7 +21,8 @@ export class LeasePool {
 
   /** A lease that can take `keys` more keys right now. */
   find(keys: number, now: number): Lease | undefined {
-    const fits = (lease: Lease) => lease.tenants.size + keys <= MAX_KEYS && lease.admits(now);
+    const most = this.#context.link.store.keysPerLease - keys;
+    const fits = (lease: Lease) => lease.tenants.size <= most && lease.admits(now);
     if (this.#current && fits(this.#current)) return this.#current;
     for (const lease of this.leases) {
       if (fits(lease)) return (this.#current = lease);

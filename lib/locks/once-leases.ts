@@ -1,13 +1,11 @@
-import type { Clock } from '../clock';
+import { DAY_MS, type Clock } from '../clock';
 import type { Keys } from '../queue/keys';
 import { CALL_TIMEOUT_MS, type LeaseId, type Op, type Store } from '../store/store';
 
 /** A lease is this much longer than its records need, and takes new ones until that is used up. */
 const SLACK = 0.01;
-/** etcd deletes a lease's keys in one step, during which it serves no other write. */
-const MAX_RECORDS = 1024;
 /** How far one machine's clock may be from another's before a record could be removed early. */
-const MAX_SKEW_MS = 86_400_000;
+const MAX_SKEW_MS = DAY_MS;
 const MAX_SWEPT = 8;
 
 interface RecordLease {
@@ -34,7 +32,7 @@ export class RecordLeases {
   async take(store: Store, keepMs: number): Promise<LeaseId | undefined> {
     if (keepMs === Infinity) return undefined;
     for (const [key, lease] of this.#byKeepMs) {
-      if (!lease.isOpen() || lease.records >= MAX_RECORDS) this.forget(key);
+      if (!lease.isOpen() || lease.records >= store.keysPerLease) this.forget(key);
     }
     const lease = this.#byKeepMs.get(keepMs) ?? this.#open(store, keepMs);
     lease.records++;

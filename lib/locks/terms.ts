@@ -1,4 +1,5 @@
 import { checkNames, checkNumber } from '../arguments';
+import { DAY_MS } from '../clock';
 import type { LockName } from '../errors';
 import type { Core } from './core';
 import type { Audience, LockEmitter } from './events';
@@ -26,7 +27,8 @@ export interface Terms<Name extends LockName = LockName> extends Audience {
 }
 
 export const LEASE_OPTIONS = ['ttlMs', 'stallTimeoutMs'];
-const DAY_MS = 86_400_000;
+/** @internal */
+export const TTL_MS = { min: 1000, max: DAY_MS };
 
 /** @internal Checks a lock's name and options. */
 export function termsOf<Name extends LockName>(
@@ -39,7 +41,7 @@ export function termsOf<Name extends LockName>(
   // A copy, so that a later change to the caller's array cannot make `hold.name` untrue.
   const name = (typeof given === 'string' ? given : Object.freeze(given.slice())) as Name;
   const { ttlMs: asked = 10_000 } = options;
-  const ttlMs = Math.ceil(checkNumber('ttlMs', asked, { min: 1000, max: DAY_MS }) / 1000) * 1000;
+  const ttlMs = Math.ceil(checkNumber('ttlMs', asked, TTL_MS) / 1000) * 1000;
   const { stallTimeoutMs = 3 * ttlMs } = options;
   checkNumber('stallTimeoutMs', stallTimeoutMs, { min: 1 });
   return { emitter, core, name, names, ttlMs, stallTimeoutMs };

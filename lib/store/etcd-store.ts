@@ -1,13 +1,20 @@
 import { Cluster } from './cluster';
 import { parseHosts } from './hosts';
 import { checkEtcdOptions, type EtcdOptions } from './options';
-import { failedAs } from './store';
+import { failedAs, KEYS_PER_LEASE } from './store';
 import type { Hint, LeaseId, LeaseState, Store, Txn, TxnResult, WatchRequest } from './store';
 import { WatchStream } from './watch-stream';
+
+/**
+ * For each put by a user other than root, etcd checks every key that is on the lease already. This
+ * many is one transaction's worth, which then finds its lease empty.
+ */
+const KEYS_PER_CHECKED_LEASE = 128;
 
 /** The store on a real etcd cluster. It connects at the first call. */
 export class EtcdStore implements Store {
   readonly hosts: readonly string[];
+  readonly keysPerLease: number;
   clusterId = '';
   readonly #cluster: Cluster;
   readonly #watches: WatchStream;
@@ -16,6 +23,8 @@ export class EtcdStore implements Store {
     checkEtcdOptions(options);
     const { hosts = process.env.ETCD_ENDPOINTS?.trim() || '127.0.0.1:2379' } = options;
     this.hosts = parseHosts(hosts);
+    const checked = options.auth && options.auth.username !== 'root';
+    this.keysPerLease = checked ? KEYS_PER_CHECKED_LEASE : KEYS_PER_LEASE;
     this.#cluster = new Cluster(this.hosts, { ...options });
     this.#watches = new WatchStream(this.#cluster);
   }

@@ -97,6 +97,9 @@ export type Hint = (revision: number, key?: string) => void;
 /** The longest that one attempt waits for its reply. */
 export const CALL_TIMEOUT_MS = 2000;
 
+/** etcd deletes a lease's keys in one step, during which it serves no other write. */
+export const KEYS_PER_LEASE = 1024;
+
 /**
  * All that the library needs from etcd. Each call is attempted once, gives up `timeoutMs` after it
  * was sent, and rejects with nothing but a {@link StoreError}.
@@ -105,6 +108,8 @@ export interface Store {
   readonly hosts: readonly string[];
   /** Tells this cluster from others, by whichever hosts. It is fixed by the first `grant`. */
   readonly clusterId: string;
+  /** The most keys to put on one lease. */
+  readonly keysPerLease: number;
   /** Linearizable. A transaction that holds a write or a nested transaction is also logged. */
   txn(txn: Txn, timeoutMs: number): Promise<TxnResult>;
   /** The store may grant a longer TTL than was asked for. */

@@ -26,6 +26,19 @@ describe('Under auth', () => {
     { flags: ['--auth-token-ttl=5'] },
   );
 
+  scenario('a user other than root, whose puts cost etcd more, has smaller leases', async (s) => {
+    const leasesFor = async (client: LockClient, group: string) => {
+      const locks = Array.from({ length: 300 }, (_, n) => new Lock(client, `${group}${n}`, LONG));
+      const holds = await Promise.all(locks.map((lock) => lock.acquire()));
+      const leases = new Set((await s.entries()).map((key) => key.split('/')[2]));
+      await Promise.all(holds.map((hold) => hold.release()));
+      return leases.size;
+    };
+    const auth = await s.etcd.addUser('worker', 'locks/');
+    expect(await leasesFor(s.client(), 'root')).to.equal(1);
+    expect(await leasesFor(s.client({ auth }), 'user')).to.equal(3);
+  });
+
   for (const kind of ['simple', 'JWT']) {
     scenario(
       `calls and watches carry on where a change has voided their ${kind} token`,

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { StoreError } from '../../lib/store/store';
+import { KEYS_PER_LEASE, StoreError } from '../../lib/store/store';
 import type { Hint, LeaseId, Store, Txn, WatchRequest } from '../../lib/store/store';
 import type { Request } from './cluster';
 import type { Process } from './process';
@@ -30,6 +30,7 @@ export class Network implements Store {
   readonly hosts = ['simulated'];
   /** Its own, since what the library keeps for a whole process must not join simulated ones. */
   readonly clusterId = randomUUID();
+  readonly keysPerLease = KEYS_PER_LEASE;
   weather: Weather = { kind: 'storm', rate: 0, until: 0 };
   /** When a majority last answered it. */
   answeredAt = 0;

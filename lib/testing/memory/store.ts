@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { StoreError } from '../../store/store';
+import { KEYS_PER_LEASE, StoreError } from '../../store/store';
 import type { Hint, LeaseId, LeaseState, Store } from '../../store/store';
 import type { Txn, TxnResult, WatchRequest } from '../../store/store';
 import type { Database } from './database';
@@ -8,6 +8,7 @@ import type { Database } from './database';
 export class MemoryStore implements Store {
   readonly hosts = ['memory'];
   readonly clusterId = randomUUID();
+  readonly keysPerLease = KEYS_PER_LEASE;
   readonly #database: Database;
   readonly #watches = new Set<() => void>();
   #closed = false;
