@@ -1,6 +1,7 @@
 import { quote } from './errors';
 
 const MAX_NAME_BYTES = 1024;
+const MAX_HOLDER_BYTES = 256;
 /** Several names enter their queues in one transaction, which has to fit etcd's default limit. */
 const MAX_NAMES = 32;
 const LONE_SURROGATE = /\p{Surrogate}/u;
@@ -66,6 +67,10 @@ export function checkNames(name: unknown): readonly string[] {
   const names = [...new Set(Array.from(name, (each) => checkText('name', each)))].sort();
   checkNumber('The number of names', names.length, { min: 1, max: MAX_NAMES });
   return names;
+}
+
+export function checkHolder(holder: unknown): string {
+  return checkText('holder', holder, MAX_HOLDER_BYTES);
 }
 
 export function checkToken(token: unknown): number {

@@ -2,9 +2,9 @@ import { Readable } from 'node:stream';
 import { onAbort, untilAborted } from '../abort';
 import { checkNumber, checkOptions, checkSignal } from '../arguments';
 import { Alarm, systemClock } from '../clock';
+import { Nesting } from '../nesting';
 import { Bearer, type NamedToken } from './bearer';
 import { closeUnread } from './content';
-import { isInside, runInside } from './nesting';
 import type { Call, Target, Write } from './target';
 
 /** The options of {@link FencedWriter.open}. They bound the opening, and no later write. */
@@ -19,6 +19,9 @@ export interface OpenOptions {
 export type Written<Given, Output> = Given extends (tx: never) => infer Result
   ? Awaited<Result>
   : Output;
+
+/** The writes whose callbacks are running. */
+const callbacks = new Nesting<{ readonly writer: object }>();
 
 /** Writes to one target under one token. Its writes reach the target one at a time, in order. */
 export class FencedWriter<Input, Output = void> {
@@ -80,7 +83,7 @@ export class FencedWriter<Input, Output = void> {
    * outcome cannot be told. A write that is known to have committed resolves, even after a loss.
    */
   async write<Given extends Input>(input: Given): Promise<Written<Given, Output>> {
-    if (isInside(this)) {
+    if (callbacks.enclosing().some(({ writer }) => writer === this)) {
       throw new Error(
         "write() was called inside the same writer's callback, where each would wait for the " +
           "other. Use the callback's tx instead.",
@@ -95,7 +98,9 @@ export class FencedWriter<Input, Output = void> {
 
   #send(input: Input): Promise<Output> {
     const send = () => this.#bearer.present((call) => this.#write(input, call));
-    return typeof input === 'function' ? runInside(this, send) : send();
+    if (typeof input !== 'function') return send();
+    const scope = { writer: this };
+    return callbacks.run(scope, send).finally(() => callbacks.close(scope));
   }
 }
 

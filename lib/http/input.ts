@@ -1,7 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import type { IncomingMessage } from 'node:http';
-import { checkNumber, checkText, checkToken } from '../arguments';
+import { checkHolder, checkNumber, checkText, checkToken } from '../arguments';
 import { quote } from '../errors';
+import { TTL_MS } from '../locks/terms';
 import { Problem } from './problems';
 
 const ROOT = '/v1/locks/';
@@ -11,9 +12,9 @@ const whole = (field: string, value: unknown, min: number, max: number) =>
   checkNumber(field, value, { min, max, integer: true });
 
 const FIELDS = {
-  holder: (value: unknown) => checkText('holder', value, 256),
+  holder: checkHolder,
   token: checkToken,
-  seconds: (value: unknown) => whole('seconds', value, 1, 86_400),
+  seconds: (value: unknown) => whole('seconds', value, TTL_MS.min / 1000, TTL_MS.max / 1000),
   wait: (value: unknown) => whole('wait', value, 0, 3600),
 };
 

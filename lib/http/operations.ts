@@ -44,9 +44,8 @@ export class Operations {
     if (front) throw await this.#held(front);
 
     const { token, lease } = await this.#take(wish);
-    const { ttlMs, validityMs } = lease.timing;
     try {
-      const age = this.core.link.clock.now() - (lease.validUntil - validityMs);
+      const age = this.core.link.clock.now() - lease.sentAt;
       if (wait > 0 && age > FRESH_MS && !(await this.#holds.renew({ name, holder, token }))) {
         throw await this.#held(await this.#holds.front(name));
       }
@@ -55,7 +54,7 @@ export class Operations {
       discard(this.core, [lease]);
       throw error;
     }
-    return { status: 201, body: { token, expires_in: ttlMs / 1000 } };
+    return { status: 201, body: { token, expires_in: lease.timing.ttlMs / 1000 } };
   }
 
   async renew(name: string, body: unknown): Promise<Reply> {

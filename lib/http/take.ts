@@ -1,7 +1,8 @@
 import { revokeWithin, type Lease } from '../lease/lease';
 import { LeasePool } from '../lease/pool';
 import type { Core } from '../locks/core';
-import { EXCLUSIVE } from '../queue/claim';
+import { Batcher } from '../queue/batcher';
+import { encodeLabel, EXCLUSIVE } from '../queue/claim';
 import { CALL_TIMEOUT_MS } from '../store/store';
 
 export interface Wish {
@@ -24,9 +25,9 @@ interface Taken {
  */
 export function discard(core: Core, leases: readonly Lease[]): void {
   if (leases.length === 0) return;
-  core.holdBegan();
+  core.keepOpen();
   for (const lease of leases) lease.forget();
-  void revokeWithin(core.link.clock, CALL_TIMEOUT_MS, leases).then(() => core.holdEnded());
+  void revokeWithin(core.link.clock, CALL_TIMEOUT_MS, leases).then(() => core.letClose());
 }
 
 /**
@@ -46,10 +47,18 @@ export function take(core: Core, { name, holder, seconds, waitMs, signal }: Wish
       claim: EXCLUSIVE,
       holder,
       leases: pool,
-      detached: true,
+      // Alone on its lease, the entry can share no transaction, so it waits for none.
+      route: { batcher: new Batcher(core.link), watches: core.queues.watches },
       timeoutMs: waitMs,
       signal,
       startedAt: core.link.clock.now(),
+      label: ({ timing }) =>
+        encodeLabel({
+          holder,
+          claim: EXCLUSIVE,
+          queuedAt: Date.now(),
+          seconds: timing.ttlMs / 1000,
+        }),
       queued: () => undefined,
       granted({ token, lease }) {
         lease.forget();

@@ -30,7 +30,6 @@ export class Lease {
   readonly #alarm: Alarm;
   readonly #renewal = new Renewal(this);
   #state: 'open' | 'retired' | Eviction = 'open';
-  /** When the last grant or renewal that succeeded was sent. */
   #sentAt: number;
   /** `Infinity` while a renewal is under way. */
   #renewAt: number;
@@ -46,6 +45,11 @@ export class Lease {
     this.#alarm = new Alarm(context.link.clock, () => this.#tend());
     this.#sentAt = sentAt;
     this.#renewAt = sentAt + timing.periodMs;
+  }
+
+  /** When the last grant or renewal that succeeded was sent. */
+  get sentAt(): number {
+    return this.#sentAt;
   }
 
   get validUntil(): number {

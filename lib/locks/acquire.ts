@@ -1,8 +1,8 @@
 import { checkNumber, checkOptions, checkSignal } from '../arguments';
 import { LockHeldError, type LockName } from '../errors';
 import type { LeasePool } from '../lease/pool';
-import type { Claim } from '../queue/claim';
-import type { Entry } from '../queue/entry';
+import { encodeLabel, type Claim } from '../queue/claim';
+import type { Entry, Route } from '../queue/entry';
 import type { Request } from '../queue/request';
 import { announce } from './events';
 import { Grant } from './grant';
@@ -42,7 +42,7 @@ class Acquisition<Name extends LockName> implements Request {
     private readonly terms: Terms<Name>,
     readonly claim: Claim,
     options: WaitOptions,
-    readonly value: string | undefined,
+    private readonly value: string | undefined,
     private readonly resolve: (hold: Grant<Name>) => void,
     private readonly reject: (error: unknown) => void,
   ) {
@@ -53,6 +53,15 @@ class Acquisition<Name extends LockName> implements Request {
     this.timeoutMs = options.timeoutMs ?? Infinity;
     this.signal = options.signal;
     this.startedAt = terms.core.link.clock.now();
+  }
+
+  get route(): Route {
+    return this.terms.core.queues;
+  }
+
+  label(): string {
+    const { holder, claim, value } = this;
+    return encodeLabel({ holder, claim, queuedAt: Date.now(), value });
   }
 
   queued(token: number): void {

@@ -1,6 +1,13 @@
 import { hostname } from 'node:os';
 import { inspect } from 'node:util';
-import { checkNames, checkNumber, checkOptions, checkText, checkToken } from '../arguments';
+import {
+  checkHolder,
+  checkNames,
+  checkNumber,
+  checkOptions,
+  checkText,
+  checkToken,
+} from '../arguments';
 import { systemClock, type Clock } from '../clock';
 import type { LockName } from '../errors';
 import type { LockState, NamedLockState } from '../queue/inspect';
@@ -44,7 +51,7 @@ const OPTIONS = [
   'holder',
   'unavailableTimeoutMs',
 ];
-const MAX_LABEL_BYTES = 256;
+const MAX_PREFIX_BYTES = 256;
 
 const cores = new WeakMap<object, Core>();
 
@@ -70,8 +77,8 @@ export class LockClient extends LockEmitter implements AsyncDisposable {
     checkOptions('LockClient', options, OPTIONS);
     const { prefix = 'locks/', holder = `${hostname()}:${process.pid}` } = options;
     const { unavailableTimeoutMs = 15_000 } = options;
-    checkText('prefix', prefix, MAX_LABEL_BYTES);
-    checkText('holder', holder, MAX_LABEL_BYTES);
+    checkText('prefix', prefix, MAX_PREFIX_BYTES);
+    checkHolder(holder);
     checkNumber('unavailableTimeoutMs', unavailableTimeoutMs, { min: 1 });
     const { store, clock } = backend ?? { store: new EtcdStore(options), clock: systemClock };
     const link = new Link(store, clock, unavailableTimeoutMs);

@@ -14,9 +14,9 @@ export class Core {
   readonly inspector: Inspector;
   readonly records: Records;
   readonly #closing = new AbortController();
-  /** Holds whose entries may still be in etcd. */
-  #holds = 0;
-  #onLastHold: (() => void) | undefined;
+  /** How many holds and clean-ups `close` has to wait for. */
+  #pending = 0;
+  #onIdle: (() => void) | undefined;
 
   constructor(
     readonly emitter: LockEmitter,
@@ -48,21 +48,22 @@ export class Core {
     return { signal: controller.signal, end };
   }
 
-  holdBegan(): void {
-    this.#holds++;
+  /** Makes `close` wait for the matching `letClose`. */
+  keepOpen(): void {
+    this.#pending++;
   }
 
-  holdEnded(): void {
-    if (--this.#holds === 0) this.#onLastHold?.();
+  letClose(): void {
+    if (--this.#pending === 0) this.#onIdle?.();
   }
 
   async close(graceMs: number): Promise<void> {
     this.queues.stopAccepting();
     this.#closing.abort(new LockClosedError());
-    if (this.#holds > 0) {
+    if (this.#pending > 0) {
       const grace = new Alarm(this.link.clock, () => this.queues.loseHolds());
       grace.ringBy(this.link.clock.now() + graceMs);
-      await new Promise<void>((resolve) => (this.#onLastHold = resolve));
+      await new Promise<void>((resolve) => (this.#onIdle = resolve));
       grace.cancel();
     }
     await this.queues.close();

@@ -49,7 +49,7 @@ export class Grant<Name extends LockName = LockName> implements Hold<Name>, Owne
     this.#dueAt = this.#grantedAt + WATCH_AFTER_MS;
     entry.owner = this;
     entry.lease.tendBy(Math.min(this.#dueAt, this.#gate.deadline));
-    terms.core.holdBegan();
+    terms.core.keepOpen();
     if (signal) this.#more.stopListening = onAbort(signal, () => this.abort(signal.reason));
   }
 
@@ -85,6 +85,12 @@ export class Grant<Name extends LockName = LockName> implements Hold<Name>, Owne
     const { signal } = (this.#more.controller ??= new AbortController());
     if (!this.held && this.#loss) this.abort(this.#loss);
     return signal;
+  }
+
+  /** As `signal.aborted`, without making a signal. */
+  get aborted(): boolean {
+    this.notice();
+    return this.#loss !== undefined || this.#extras?.controller?.signal.aborted === true;
   }
 
   get progress(): () => void {
@@ -208,7 +214,7 @@ export class Grant<Name extends LockName = LockName> implements Hold<Name>, Owne
     this.#extras?.stopListening?.();
     if (!this.#loss && departure === 'absent') this.#report('revoked');
     if (!this.#loss) announce(this.#terms, 'released', () => this.#summary());
-    this.#terms.core.holdEnded();
+    this.#terms.core.letClose();
   }
 
   #report(reason: LossReason, cause?: unknown): void {

@@ -1,4 +1,5 @@
 import { checkNumber, checkText, checkType } from '../arguments';
+import { DAY_MS } from '../clock';
 import { LockLostError, quote, WriteUnknownError } from '../errors';
 import { checkWaitOptions, WAIT_OPTIONS, type WaitOptions } from './acquire';
 import type { Grant } from './grant';
@@ -16,7 +17,6 @@ export interface OnceOptions extends WaitOptions {
 /** `ran` is false where an earlier run with the same id was recorded as complete. */
 export type OnceResult<T> = { readonly ran: true; readonly value: T } | { readonly ran: false };
 
-const DAY_MS = 86_400_000;
 /** Waiting for etcd is not a stall of the caller's work. */
 const UNGATED = { timeoutMs: Infinity };
 
@@ -56,7 +56,7 @@ export async function runOnce(
       return undefined;
     }
     const value = await fn(hold);
-    if (hold.signal.aborted) return value;
+    if (hold.aborted) return value;
     if (!hold.held) throw new LockLostError(hold.name, 'released', { completed: true, value });
     onRecord = record(records, hold, runId, keepMs).then((added) =>
       added ? { ran: true, value } : undefined,

@@ -1,6 +1,6 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
 import { onAbort } from '../abort';
 import { quote, type LockName } from '../errors';
+import { Nesting } from '../nesting';
 import type { Claim } from '../queue/claim';
 import { acquire, type WaitOptions } from './acquire';
 import type { Core } from './core';
@@ -15,14 +15,11 @@ interface Scope {
   calls: number;
 }
 
-/** The scopes around the running code. Work that a callback starts keeps them after they end. */
-const enclosing = new AsyncLocalStorage<readonly Scope[]>();
-let openScopes = 0;
+const scopes = new Nesting<Scope>();
 
 /** A hold that was lost still counts, so that the work under it cannot carry on under a new one. */
 function scopesInForce(): readonly Scope[] {
-  const scopes = enclosing.getStore() ?? [];
-  return scopes.filter(({ calls, hold }) => calls > 0 && (hold.held || hold.loss));
+  return scopes.enclosing().filter(({ hold }) => hold.held || hold.loss);
 }
 
 /** The scope that a call joins, if any. Throws where the call would wait for its own caller. */
@@ -49,8 +46,7 @@ function scopeFor({ core, name, names }: Terms, claim: Claim): Scope | undefined
 
 async function leave(scope: Scope): Promise<void> {
   if (--scope.calls > 0) return scope.hold.notice();
-  // While it is enabled, every promise in the process pays for it.
-  if (--openScopes === 0) enclosing.disable();
+  scopes.close(scope);
   await scope.hold.release();
 }
 
@@ -60,8 +56,8 @@ function runIn<Name extends LockName, T>(
   fn: (hold: Grant<Name>) => T,
 ): Promise<Awaited<T>> {
   const hold = scope.hold as Grant<Name>;
-  if (scope.calls++ === 0) openScopes++;
-  const work = () => enclosing.run([...new Set(scopesInForce()).add(scope)], fn, hold);
+  scope.calls++;
+  const work = () => scopes.run(scope, () => fn(hold));
   return runUnder(terms, hold, work, { release: () => leave(scope) });
 }
 

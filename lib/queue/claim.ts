@@ -16,7 +16,7 @@ export interface Label {
   /** By the wall clock of its owner, in milliseconds since 1970. */
   readonly queuedAt: number | undefined;
   /** What a candidate in an election announces. */
-  readonly value: string | undefined;
+  readonly value?: string | undefined;
   /** The TTL of its lease, only where the entry is detached. */
   readonly seconds?: number | undefined;
 }

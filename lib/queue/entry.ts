@@ -16,6 +16,12 @@ export interface Owner {
   lose(reason: Eviction | 'closed'): void;
 }
 
+/** An entry's way to etcd, and etcd's way back. */
+export interface Route {
+  readonly batcher: Batcher;
+  readonly watches: Watches;
+}
+
 /** `absent`: someone else had removed it. `unknown`: etcd could not tell us in time. */
 export type Departure = 'deleted' | 'absent' | 'unknown';
 
@@ -38,7 +44,7 @@ export class Entry implements Tenant, Listener {
   #departed: ((departure: Departure) => void) | undefined;
 
   constructor(
-    private readonly queues: { readonly batcher: Batcher; readonly watches: Watches },
+    private readonly route: Route,
     readonly lease: Lease,
     readonly keys: readonly string[],
     public owner: Owner | undefined,
@@ -63,7 +69,7 @@ export class Entry implements Tenant, Listener {
   join(join: Join): Promise<View | undefined> {
     const part = joinPart(this.keys, this.lease.id, join, () => this.live);
     return new Promise((resolve) => {
-      this.queues.batcher.submit(this.lease, part, (outcome) => {
+      this.route.batcher.submit(this.lease, part, (outcome) => {
         if (this.#state === 'gone') resolve(undefined);
         else resolve(outcome.is === 'applied' ? this.#joined(join, outcome) : this.#undo(outcome));
       });
@@ -76,7 +82,7 @@ export class Entry implements Tenant, Listener {
    */
   async look(reads: readonly Read[]): Promise<View | undefined> {
     if (!this.live) return undefined;
-    const snapshot = await this.queues.batcher.read(reads, () => this.live, this.lease);
+    const snapshot = await this.route.batcher.read(reads, () => this.live, this.lease);
     if (!snapshot || !this.queued) return undefined;
     this.seen = snapshot.revision;
     const present = snapshot.view.every(
@@ -96,7 +102,7 @@ export class Entry implements Tenant, Listener {
       if (neighbour && neighbour.token > 0 && neighbour.token < this.token) {
         (neighbour.#followers ??= new Set()).add(this);
       } else {
-        this.queues.watches.add(key, this);
+        this.route.watches.add(key, this);
       }
     }
   }
@@ -105,7 +111,7 @@ export class Entry implements Tenant, Listener {
     for (const key of this.#watching) {
       const neighbour = this.#neighbour(key);
       if (neighbour) neighbour.#followers?.delete(this);
-      this.queues.watches.remove(key, this);
+      this.route.watches.remove(key, this);
     }
     this.#watching = NO_KEYS;
   }
@@ -181,7 +187,7 @@ export class Entry implements Tenant, Listener {
   #delete(): void {
     this.#state = 'leaving';
     const part = leavePart(this.keys, this.token);
-    this.queues.batcher.submit(this.lease, part, (outcome) => this.#deleted(outcome));
+    this.route.batcher.submit(this.lease, part, (outcome) => this.#deleted(outcome));
   }
 
   #deleted(outcome: Outcome): void {

@@ -5,7 +5,7 @@ import type { Link } from '../store/link';
 import { CALL_TIMEOUT_MS, type LeaseId, type Span } from '../store/store';
 import { Admission } from './admission';
 import { Batcher } from './batcher';
-import { Entry, type Owner } from './entry';
+import { Entry, type Owner, type Route } from './entry';
 import { entryKey, under, type Keys } from './keys';
 import { Patience } from './patience';
 import type { Request } from './request';
@@ -16,7 +16,7 @@ import { Watches } from './watches';
 const REVOKE_WAIT_MS = CALL_TIMEOUT_MS * 1.5;
 
 /** One client's side of every queue under its prefix. */
-export class Queues implements LeaseContext {
+export class Queues implements LeaseContext, Route {
   readonly admission = new Admission();
   readonly batcher: Batcher;
   readonly watches: Watches;
@@ -43,11 +43,6 @@ export class Queues implements LeaseContext {
     let pool = this.#pools.get(ttlMs);
     if (!pool) this.#pools.set(ttlMs, (pool = new LeasePool(this, ttlMs)));
     return pool;
-  }
-
-  /** For an entry that is alone on its lease: it can share no transaction, so it waits for none. */
-  apart(): Pick<Queues, 'batcher' | 'watches'> {
-    return { batcher: new Batcher(this.link), watches: this.watches };
   }
 
   /** The lowest free slot. etcd steps over every deleted key until it compacts, so keys are reused. */

@@ -1,7 +1,8 @@
 import type { LockName } from '../errors';
+import type { Lease } from '../lease/lease';
 import type { LeasePool } from '../lease/pool';
 import type { Claim } from './claim';
-import type { Entry } from './entry';
+import type { Entry, Route } from './entry';
 
 /** One caller's wish for a lock, and where to report on it. */
 export interface Request {
@@ -10,16 +11,15 @@ export interface Request {
   readonly names: readonly string[];
   readonly claim: Claim;
   readonly holder: string;
-  /** What a candidate in an election announces. */
-  readonly value?: string | undefined;
   readonly leases: LeasePool;
-  /** Its lease carries no other entry, and once it is granted anyone may renew or revoke that. */
-  readonly detached?: boolean;
+  readonly route: Route;
   /** Zero tries once, without waiting. */
   readonly timeoutMs: number;
   readonly signal: AbortSignal | undefined;
   readonly startedAt: number;
 
+  /** The value of an entry that joins now, on this lease. */
+  label(lease: Lease): string;
   /** It has an entry in etcd, and must wait. */
   queued(token: number): void;
   /** Must make a new owner for the entry, or forget its lease, before it returns. */

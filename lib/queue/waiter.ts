@@ -1,50 +1,39 @@
-import { quote } from '../errors';
 import type { Lease } from '../lease/lease';
-import type { Read, Row, Span } from '../store/store';
+import type { Row } from '../store/store';
 import type { Ticket } from './admission';
-import { encodeLabel, labelOf } from './claim';
 import { Entry, type Owner } from './entry';
-import { decide, horizonOf, standsAlone } from './grant-rule';
-import { readBack, readFront, type View } from './parts';
+import { Outlook, type Finding } from './outlook';
+import type { Manner, View } from './parts';
 import { Patience } from './patience';
 import type { Queues } from './queues';
 import type { Request } from './request';
 
 /** A watch can lose an event, so a waiter reads its queue this often whatever it hears. */
 export const LOOK_AGAIN_MS = 5000;
-
 /** A wrong hope costs a whole transaction, so it takes several transactions' worth of free locks. */
 export const HOPEFUL_STREAK = 1024;
-
-const claimOf = (row: Row) => labelOf(row).claim;
 
 /** Takes one request from the call to the grant: joins the queue, waits, and joins again if it must. */
 export class Waiter implements Owner {
   readonly #queues: Queues;
   readonly #request: Request;
-  /** Of the queue of each name. */
-  readonly #spans: readonly Span[];
+  readonly #outlook: Outlook;
   readonly #patience: Patience;
   readonly #ticket: Ticket;
   readonly #waits: boolean;
   /** A try joins only an empty queue, unless it has seen that it could share with those in it. */
-  #ifFree: boolean;
-  /** How many of the entries ahead it reads, unless it needs them all. */
-  #horizon: number | undefined;
+  #manner: Manner;
   #entry: Entry | undefined;
   #wake: (() => void) | undefined;
   #lookAt = Infinity;
-  #waited = false;
-  #blockers: readonly Row[] | undefined;
 
   constructor(queues: Queues, request: Request) {
     this.#queues = queues;
     this.#request = request;
-    this.#spans = request.names.map((name) => queues.keys.queue(name));
+    this.#outlook = new Outlook(queues.keys, request);
     this.#patience = new Patience(queues, request, this);
     this.#waits = request.timeoutMs > 0;
-    this.#ifFree = !this.#waits;
-    this.#horizon = this.#waits ? horizonOf(request.claim) : undefined;
+    this.#manner = this.#waits ? 'read' : 'if-free';
     this.#ticket = queues.admission.issue(this, request.names, this.#waits);
   }
 
@@ -58,15 +47,14 @@ export class Waiter implements Owner {
         const now = this.#now();
         const admitted = this.#ticket.advance();
         const lease = admitted && leases.find(names.length, now);
-        if (!lease) {
+        if (lease) {
+          const entry = this.#newEntry(lease, now);
+          const finding = this.#joined(entry, await this.#join(entry));
+          if (finding) await this.#wait(entry, finding);
+          this.#dropEntry();
+        } else {
           await (admitted ? this.#awaitLease() : this.#sleep());
-          continue;
         }
-        const entry = this.#newEntry(lease, now);
-        let view = await this.#join(entry);
-        this.#joined(view);
-        while (view && !this.#settles(entry, view)) view = await this.#lookAgain(entry);
-        this.#dropEntry();
       }
     } catch (error) {
       this.#dropEntry();
@@ -98,35 +86,43 @@ export class Waiter implements Owner {
   }
 
   #newEntry(lease: Lease, now: number): Entry {
-    const keys = this.#spans.map((queue) => this.#queues.freeKey(queue, lease));
-    const queues = this.#request.detached ? this.#queues.apart() : this.#queues;
-    return (this.#entry = new Entry(queues, lease, keys, this, now));
+    const keys = this.#outlook.queues.map((queue) => this.#queues.freeKey(queue, lease));
+    return (this.#entry = new Entry(this.#request.route, lease, keys, this, now));
   }
 
   #join(entry: Entry): Promise<View | undefined> {
-    const { claim, holder, value, detached } = this.#request;
-    const seconds = detached ? entry.lease.timing.ttlMs / 1000 : undefined;
-    const label = encodeLabel({ holder, claim, queuedAt: Date.now(), value, seconds });
-    const wary = this.#ifFree ? 'if-free' : 'read';
-    const manner = this.#queues.freeStreak >= HOPEFUL_STREAK ? 'hopeful' : wary;
-    return entry.join({ manner, label, reads: this.#firstReads() });
+    return entry.join({
+      manner: this.#queues.freeStreak >= HOPEFUL_STREAK ? 'hopeful' : this.#manner,
+      label: this.#request.label(entry.lease),
+      reads: this.#outlook.firstReads(),
+    });
   }
 
-  #joined(view: View | undefined): void {
+  #joined(entry: Entry, view: View | undefined): Finding | undefined {
     if (view) this.#ticket.joined();
     if (view?.every((ahead) => ahead.length === 0)) this.#queues.freeStreak++;
     else this.#queues.freeStreak = 0;
-    this.#waited = false;
+    return this.#actOn(entry, view);
   }
 
-  /** Acts on a view of the queues, and returns whether this entry's wait is over. */
-  #settles(entry: Entry, view: View): boolean {
-    if (this.#patience.over) return true;
-    const blockers = (this.#blockers = this.#blockersIn(view));
-    if (!entry.queued) this.#ifFree &&= this.#request.claim.mode === 'exclusive';
-    else if (blockers?.length === 0) this.#grant(entry);
-    else return false;
-    return true;
+  /** Grants the entry if it can. Returns what keeps it waiting, if it is to wait. */
+  #actOn(entry: Entry, view: View | undefined): Finding | undefined {
+    if (!view || this.#patience.over) return undefined;
+    const finding = this.#judge(view);
+    if (entry.queued && finding.is !== 'clear') return finding;
+    if (entry.queued) this.#grant(entry);
+    else if (this.#request.claim.mode !== 'exclusive') this.#manner = 'read';
+    return undefined;
+  }
+
+  /** Throws where the caller cannot wait. */
+  #judge(view: View): Finding {
+    const finding = this.#outlook.judge(view);
+    if (finding.is === 'blocked') {
+      if (!this.#waits) throw this.#patience.heldBy(finding.oldest);
+      this.#patience.obstacle = finding.oldest;
+    }
+    return finding;
   }
 
   #grant(entry: Entry): void {
@@ -136,20 +132,26 @@ export class Waiter implements Owner {
     this.#request.granted(entry);
   }
 
-  /** Reads the queues once a blocker may have left, or at once to see beyond the horizon. */
-  async #lookAgain(entry: Entry): Promise<View | undefined> {
-    if (this.#blockers) {
-      const nudged = this.#sleep();
-      this.#lookAt = this.#now() + LOOK_AGAIN_MS;
-      entry.lease.tendBy(this.#lookAt);
-      entry.watch(this.#blockers.map(({ key }) => key));
-      if (!this.#waited) this.#request.queued(entry.token);
-      this.#waited = true;
-      await nudged;
-    } else {
-      this.#horizon = undefined;
+  /** Until the entry is granted or gone, or the wait is over. */
+  async #wait(entry: Entry, first: Finding): Promise<void> {
+    let waited = false;
+    for (let finding: Finding | undefined = first; finding;) {
+      if (finding.is === 'blocked') {
+        const nudged = this.#watch(entry, finding.blockers);
+        if (!waited) this.#request.queued(entry.token);
+        waited = true;
+        await nudged;
+      }
+      finding = this.#actOn(entry, await entry.look(this.#outlook.reads(entry.token)));
     }
-    return entry.look(this.#reads(entry.token));
+  }
+
+  #watch(entry: Entry, blockers: readonly Row[]): Promise<void> {
+    const nudged = this.#sleep();
+    this.#lookAt = this.#now() + LOOK_AGAIN_MS;
+    entry.lease.tendBy(this.#lookAt);
+    entry.watch(blockers.map(({ key }) => key));
+    return nudged;
   }
 
   /** The entry leaves, unless it has gone to a hold. */
@@ -159,53 +161,13 @@ export class Waiter implements Owner {
     this.#entry = undefined;
   }
 
-  /**
-   * What to wait for in the first queue that blocks, or undefined where that depends on entries
-   * beyond the horizon. Throws where the caller cannot wait.
-   */
-  #blockersIn(view: View): readonly Row[] | undefined {
-    const { name, claim } = this.#request;
-    for (const ahead of view) {
-      const oldest = ahead.at(-1);
-      if (!oldest) continue;
-      const verdict = decide(claim, ahead, claimOf);
-      if (ahead.length === this.#horizon && !standsAlone(verdict)) return undefined;
-      const { blockers, otherPermits } = verdict;
-      if (otherPermits !== undefined) {
-        throw new RangeError(
-          `Semaphore ${quote(name)} is in use with permits: ${otherPermits}. All its callers must agree on permits.`,
-        );
-      }
-      if (blockers.length === 0) continue;
-      if (!this.#waits) throw this.#patience.heldBy(oldest);
-      this.#patience.obstacle = oldest;
-      return blockers;
-    }
-    return [];
-  }
-
   /** Tries that arrive together would each take a turn at the door. One read can refuse them all. */
   async #peek(): Promise<void> {
-    while (!this.#patience.over && !this.#ticket.advance()) await this.#sleep();
+    const wanted = () => !this.#patience.over;
+    while (wanted() && !this.#ticket.advance()) await this.#sleep();
     this.#ticket.handBack();
-    const snapshot = await this.#queues.batcher.read(
-      this.#firstReads(),
-      () => !this.#patience.over,
-    );
-    if (snapshot) this.#blockersIn(snapshot.view);
-  }
-
-  /** A try for an exclusive lock is refused by any entry, so it reads the one worth naming. */
-  #firstReads(): Read[] {
-    if (this.#waits || this.#request.claim.mode !== 'exclusive') return this.#reads();
-    return this.#spans.map(readFront);
-  }
-
-  /** Reads the entries that decide the claim, and with a `token` the caller's own before them. */
-  #reads(token?: number): Read[] {
-    const horizon = this.#horizon;
-    const limit = horizon && (token === undefined ? horizon : horizon + 1);
-    return this.#spans.map((queue) => readBack(queue, limit, token));
+    const snapshot = await this.#queues.batcher.read(this.#outlook.firstReads(), wanted);
+    if (snapshot) this.#judge(snapshot.view);
   }
 
   async #awaitLease(): Promise<void> {

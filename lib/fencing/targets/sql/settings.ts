@@ -1,4 +1,5 @@
 import { checkNumber, checkOptions, checkText } from '../../../arguments';
+import { DAY_MS } from '../../../clock';
 import { quote } from '../../../errors';
 
 /** The options of `postgresTarget` and `mysqlTarget`. */
@@ -30,6 +31,6 @@ export function settingsOf(what: string, options: SqlTargetOptions): Settings {
         `not ${quote(table)}.`,
     );
   }
-  checkNumber('idleTimeoutMs', idleTimeoutMs, { min: 1000, max: 86_400_000, integer: true });
+  checkNumber('idleTimeoutMs', idleTimeoutMs, { min: 1000, max: DAY_MS, integer: true });
   return { table: table.split('.'), idleTimeoutMs };
 }
