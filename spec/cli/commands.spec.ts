@@ -72,6 +72,14 @@ describe('etcd-fenced-lock', () => {
       expect((await exec('list')).stdout).to.equal(`No lock is held under ${clients.prefix}`);
     });
 
+    it('exits with 74 where its output cannot be written', async () => {
+      const { code, output } = await outcomeOf(
+        spawn(['sh', '-c', `${quoted(argv('list'))} >/dev/full`]),
+      );
+      expect(code).to.equal(74);
+      expect(output).to.include('The output could not be written');
+    });
+
     it('ends quietly when its reader has had enough', async () => {
       await Promise.all(Array.from({ length: 300 }, (_, i) => enter(`${i}/1`, 'h'.repeat(999), 0)));
       const line = `{ ${quoted(argv('list'))}; echo "code $?" >&2; } | head -n 1 >/dev/null`;

@@ -69,6 +69,18 @@ describe('holds over HTTP', () => {
       });
     });
 
+    it("answers 500 to a fault of its own, and keeps the cause for the server's log", async () => {
+      await take('a');
+      intercept('describe', () => Promise.reject(new Error('a secret')));
+      const [{ status, body }, [warning]] = await Promise.all([
+        api.post('job', { holder: 'b', seconds: 10 }),
+        once(process, 'warning'),
+      ]);
+      expect(status).to.equal(500);
+      expect(JSON.stringify(body)).not.to.include('a secret');
+      expect(warning.detail).to.include('a secret');
+    });
+
     it('reports the lease that etcd granted, where that is longer than was asked for', async () => {
       expect((await api.post('job', { holder: 'a', seconds: 1 })).body.expires_in).to.equal(2);
     });
@@ -138,6 +150,19 @@ describe('holds over HTTP', () => {
       await api.delete('job', first);
       expect(await second).to.eql(waiter);
       expect(renewals.at(-1)).to.be.above(releasedAt);
+    });
+
+    it('answers 409 where its entry is removed between the grant and the answer', async () => {
+      const first = await take('a');
+      const second = api.post('job', { holder: 'b', seconds: 600, wait: 600 });
+      await queued(1);
+      const [waiter] = (await api.get('job')).body.waiters;
+      await sleep(200); // Its lease is then old enough to be renewed at the grant.
+      intercept('keepAlive', (real) => client.forceRelease('job', waiter.token).then(real));
+      await api.delete('job', first);
+      const { status, headers } = await second;
+      expect([status, headers['retry-after']]).to.eql([409, '1']);
+      await until(async () => (await newLeases()).length === 0);
     });
 
     it('answers 409 when the wait ends, and leaves nothing behind', async () => {

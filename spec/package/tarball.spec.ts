@@ -41,7 +41,7 @@ describe('the package, installed from its tarball', function () {
     source.borrow('node_modules');
     await source.run('npm', 'pack');
     tarball = join(source.path, `${manifest.name}-${manifest.version}.tgz`);
-    project = await Project.installing(tarball, '@types/node@20', 'jest@30');
+    project = await Project.installing(tarball, '@types/node@20', 'jest@30.5.2');
   });
 
   after(() => {

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
 import { encodeLabel, labelOf } from '../../lib/queue/claim';
-import { entryKey, Keys } from '../../lib/queue/keys';
+import { entryKey, Keys, under } from '../../lib/queue/keys';
 import type { Span } from '../../lib/store/store';
 
 const tricky = fc.constantFrom(
@@ -33,6 +33,10 @@ describe('keys', () => {
     );
     expect(entryKey(keys.queue('a/b 100%'), '694d', 12)).to.equal('locks/a%2Fb 100%25/694d-12');
     expect(keys.internal('guard', '694d')).to.equal('locks/%%/guard/694d');
+  });
+
+  it('end a prefix at a character that UTF-8 has, even just below the surrogates', () => {
+    expect(under('a\ud7ff').end).to.equal('a\ue000');
   });
 
   it("put an entry in its own name's queue and in no other", () => {

@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { FencedError } from '../../../lib/errors';
+import { FencedError, WriteUnknownError } from '../../../lib/errors';
 import type { Content } from '../../../lib/fencing/content';
 import { fileTarget } from '../../../lib/fencing/targets/file';
 import { FencedWriter } from '../../../lib/fencing/writer';
@@ -118,6 +118,21 @@ describe('fileTarget', () => {
     fs.rmSync(at('file.fence'), { recursive: true });
     expect(String(await rejection(writer.write('late')))).to.include('is gone');
     expect(fs.readdirSync(directory.path)).to.deep.equal([]);
+  });
+
+  it('calls a write unknown where the file is replaced and the flush fails', async () => {
+    const writer = await open('file', 5);
+    const { open: openFile } = fs.promises;
+    const cause = new Error('EIO');
+    fs.promises.open = (path, flags, mode) =>
+      flags === 'r' ? Promise.reject(cause) : openFile(path, flags, mode);
+    const error = await rejection(writer.write('new')).finally(() => (fs.promises.open = openFile));
+    expect(error).to.be.instanceOf(WriteUnknownError).and.include({ cause });
+    expect(text('file')).to.equal('new');
+  });
+
+  it('passes on a failure to read other than a missing file', async () => {
+    expect(await rejection(fileTarget(directory.path).read())).to.include({ code: 'EISDIR' });
   });
 
   it('lets only one of two locks that open it at once own it', async () => {

@@ -31,6 +31,13 @@ describe('mysqlTarget on a pool', () => {
     expect(await roundTrips(db)).to.eql({ open: 4, write: 4 });
   });
 
+  it('takes a query as an object, and guards its text too', async () => {
+    const writer = await db.open();
+    const query = (options: object) => writer.write((tx) => tx.query(options));
+    expect((await query({ sql: 'SELECT ? AS n', values: [1] }))[0]).to.eql([{ n: 1 }]);
+    expect((await rejection(query({ sql: 'COMMIT' }))).message).to.include('is not allowed');
+  });
+
   it('stores a row of format 1 for each name, and reads one', async () => {
     await db.sql(DDL.replace('lock_fences', 'pinned'));
     await db.sql("INSERT INTO pinned VALUES (X'c3a9', 42, 1)");

@@ -2,7 +2,8 @@ import { expect } from 'chai';
 import { eq } from 'drizzle-orm';
 import { pgTable, text } from 'drizzle-orm/pg-core';
 import knex, { type Knex } from 'knex';
-import { postgresTarget } from '../../../lib/fencing/targets/postgres';
+import { WriteUnknownError } from '../../../lib/errors';
+import { type Orm, postgresTarget } from '../../../lib/fencing/targets/postgres';
 import { FencedWriter } from '../../../lib/fencing/writer';
 import { rejection, useServer } from '../../support';
 import { startPostgres } from '../../support/servers/postgres';
@@ -46,6 +47,23 @@ describe('postgresTarget on an ORM', () => {
       const error = await rejection(written).finally(() => orm.destroy());
       expect(await db.read()).to.equal(undefined);
       expect(error).to.equal(failure);
+    });
+
+    it('reports no success where the transaction function hides a failure, or runs nothing', async () => {
+      const orm = knex({ client: 'pg', connection: { ...server.config } });
+      let transaction: Orm<Knex.Transaction>['transaction'] = (work) => orm.transaction(work);
+      const target = postgresTarget<Knex.Transaction>({
+        transaction: (work) => transaction(work),
+        query: (tx, text) => tx.raw(text),
+      });
+      const writer = await FencedWriter.open({ name: db.name, token: 5 }, target);
+      const failure = new Error('The callback failed.');
+      transaction = (work) => orm.transaction(work).catch(() => {});
+      const hidden = await rejection(writer.write(() => Promise.reject(failure)));
+      await orm.destroy();
+      expect(hidden).to.equal(failure);
+      transaction = async () => {};
+      expect(await rejection(writer.write(() => {}))).to.be.instanceOf(WriteUnknownError);
     });
 
     it('refuses tx.commit(), and commits nothing', async () => {

@@ -147,6 +147,23 @@ describe('postgresTarget on a pool', () => {
     expect(await rejection(written)).to.include({ code: '23505' });
   });
 
+  it('takes a query as an object, and guards its text too', async () => {
+    const writer = await db.open();
+    const query = (config: object) => writer.write((tx) => tx.query(config));
+    expect((await query({ text: 'SELECT $1::int AS n', values: [1] })).rows).to.eql([{ n: 1 }]);
+    expect((await rejection(query({ text: 'COMMIT' }))).message).to.include('is not allowed');
+    expect((await rejection(query({ text: 'SELECT 1', submit() {} }))).message).to.include(
+      'cursor',
+    );
+  });
+
+  it('leaves a comment or a string that is never closed to the server', async () => {
+    const writer = await db.open();
+    for (const sql of ['SELECT 1 /* ; COMMIT', 'SELECT $a$ ; COMMIT']) {
+      expect(await rejection(writer.write((tx) => tx.query(sql)))).to.include({ code: '42601' });
+    }
+  });
+
   it('runs several statements that only mention the end of a transaction', async () => {
     const writer = await db.open();
     const statements = [

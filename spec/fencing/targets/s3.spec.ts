@@ -152,6 +152,25 @@ describe('s3Target', () => {
     });
   }
 
+  it('does not take another refusal for proof that the store checks conditions', async () => {
+    const refusing = server.connect();
+    const denial = Object.assign(new Error('denied'), { $metadata: { httpStatusCode: 403 } });
+    refusing.middlewareStack.add(
+      (next) => (args: any) =>
+        /^"0+"$/.test(args.input.IfMatch) ? Promise.reject(denial) : next(args),
+      { step: 'initialize' },
+    );
+    const target = s3Target(refusing, { bucket: server.bucket, key: object.key });
+    expect(await rejection(FencedWriter.open({ name: 'job', token: 5 }, target))).to.equal(denial);
+  });
+
+  it('passes on a refusal to read the data, and does not call it deleted', async () => {
+    await (await object.open(5)).write(long('a'));
+    object.proxy.on(/^GET .*\.data\//, () => failure(403, 'AccessDenied'));
+    const error = await rejection(store.target(object.key, object.proxy.port).read());
+    expect(error).to.include({ name: 'AccessDenied' });
+  });
+
   it('goes on when the store hangs up on its connection after each conflict', async () => {
     const writer = await object.openByProxy(5);
     await writer.write('first');
