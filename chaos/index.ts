@@ -1,4 +1,4 @@
-// `npm run chaos`: see docs/testing.md.
+// `npm run chaos`: see docs/verification.md.
 import { randomInt } from 'node:crypto';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';

@@ -2,12 +2,11 @@
 // its place and resigns, so the next carries on at once. Their code is in parts/leader-worker.mts.
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { Election, LockClient } from 'etcd-fenced-lock';
 import { startEtcd, startScript, tempDir, type Child } from '../spec/support/index.js';
 
 const etcd = await startEtcd();
-const script = fileURLToPath(new URL('parts/leader-worker.mts', import.meta.url));
+const script = join(import.meta.dirname, 'parts/leader-worker.mts');
 const file = join(tempDir().path, 'count.txt');
 const start = (name: string) => startScript(script, [name, etcd.hosts.join(), file]);
 
