@@ -28,9 +28,9 @@ export async function cycles(members: number): Promise<Cycles> {
       const contenders = addresses.flatMap(([name, address]) =>
         address ? [[name, new Contender(name, address)] as const] : [],
       );
-      // One caller needs longer to warm the compiler up than one round gives.
-      for (const [, each] of contenders)
-        await each.run({ name: 'w', workers: 4, ms: 2 * ROUND_MS });
+      // The compiler goes by the number of calls, of which one caller makes few in a round.
+      const warmUp = { name: 'w', workers, ms: (workers === 1 ? 10 : 2) * ROUND_MS };
+      for (const [, contender] of contenders) await contender.run(warmUp);
       const job = { name: 'lock', workers, ms: ROUND_MS };
       const runs = contenders.map(([name, contender]) => [name, () => contender.run(job)]);
       results[workers] = await interleave(Object.fromEntries(runs));

@@ -2,11 +2,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Lock, LockClient, type Hold } from 'etcd-fenced-lock';
 import { type Etcd, until } from '../spec/support';
-import { figure, measure, median, printTable, withEtcd } from './support';
+import { figure, measure, median, nothing, printTable, withEtcd } from './support';
 
 const TTL_MS = 10_000;
-const MB = 2 ** 20;
-const nothing = async () => {};
+const MB = 1e6;
 const times = <T>(count: number, make: (index: number) => T) =>
   Array.from({ length: count }, (_, index) => make(index));
 
@@ -61,7 +60,7 @@ export function holds(count: number, ttlMs = TTL_MS): Promise<void> {
     const [ownBefore, etcdBefore] = [process.cpuUsage(), await etcdCpu()];
     await sleep(3 * ttlMs);
     const { user, system } = process.cpuUsage(ownBefore);
-    return {
+    const idle = {
       'seconds to take them': takenIn / 1000,
       'lost after four TTLs': lostOf(taken),
       "client's idle load, % of a core": (user + system) / 10 / (3 * ttlMs),
@@ -70,6 +69,13 @@ export function holds(count: number, ttlMs = TTL_MS): Promise<void> {
       "client's memory, MB": process.memoryUsage.rss() / MB,
       "etcd's memory, MB": (await etcdMetric(etcd, 'process_resident_memory_bytes')) / MB,
     };
+    // Just long enough for a call to go unanswered, after which every watch starts anew.
+    const [member] = etcd.members;
+    await member!.freeze();
+    await sleep(Math.min(ttlMs / 4, 2000) + 300);
+    await member!.thaw();
+    await sleep(2 * ttlMs);
+    return { ...idle, 'lost after etcd froze for a moment': lostOf(taken) };
   });
 }
 
@@ -113,7 +119,7 @@ export function waiters(): Promise<void> {
       }
       await hold.release();
       figures[`${count} waiting: requests for each hand-over`] = median(samples.calls);
-      figures[`${count} waiting: clients woken`] = median(samples.events);
+      figures[`${count} waiting: watch events for each`] = median(samples.events);
       await Promise.all(others.map((other) => other.close()));
     }
     return figures;
@@ -155,6 +161,10 @@ export function overload(): Promise<void> {
     const flood = await measure(50_000, 3 * TTL_MS, (worker) =>
       new Lock(client, `flood-${worker}`).withLock(nothing).catch(() => failed++),
     );
-    return { 'holds lost': lostOf(taken), 'callers failed': failed, 'a second': flood.perSecond };
+    return {
+      'holds lost': lostOf(taken),
+      'callers failed': failed,
+      'calls a second': flood.perSecond,
+    };
   });
 }

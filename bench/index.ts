@@ -2,16 +2,19 @@
 import { cpus } from 'node:os';
 import { join } from 'node:path';
 import { ROOT } from '../spec/support';
+import { auth } from './auth';
 import { drawChart } from './chart';
 import { cli } from './cli';
-import { auth, firstAcquire, tries } from './corners';
 import { cycles } from './cycles';
+import { firstAcquire } from './first-acquire';
 import { drain, history, holds, names, overload, waiters } from './growth';
 import { handOver } from './hand-over';
 import { http } from './http';
+import { mixed } from './mixed';
 import { primitives } from './primitives';
 import { withEtcd } from './support';
 import { targetParts } from './targets';
+import { tries } from './tries';
 
 const PARTS: Record<string, () => Promise<unknown>> = {
   cycles: () => cycles(1),
@@ -22,6 +25,7 @@ const PARTS: Record<string, () => Promise<unknown>> = {
     const title = 'Lock and unlock cycles a second, 256 workers on distinct names';
     drawChart(join(ROOT, 'docs/performance.svg'), title, (await cycles(1))[256]!);
   },
+  mixed,
   tries,
   first: firstAcquire,
   auth,

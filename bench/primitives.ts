@@ -26,7 +26,7 @@ const FORMS: Record<string, (client: LockClient) => Promise<unknown>> = {
     return lock.withLock(() => lock.withLock(work));
   },
   'once, new ids': (client) => new Lock(client, 'new').once(`run-${++turn}`, work),
-  'once, one id': (client) => new Lock(client, 'old').once('run', work),
+  'once, skipped': (client) => new Lock(client, 'old').once('run', work),
 };
 
 type Term = (candidate: number, lead: () => Promise<void>) => Promise<unknown>;

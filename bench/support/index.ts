@@ -1,3 +1,3 @@
 export { withEtcd } from './etcd';
-export { interleave, measure, median, percentile, type Sample } from './measure';
+export { interleave, measure, median, nothing, percentile, type Sample } from './measure';
 export { figure, printSamples, printTable } from './report';

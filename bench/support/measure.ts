@@ -5,6 +5,9 @@ export interface Sample {
   p99Ms: number;
 }
 
+/** The work of a cycle that times the lock alone. */
+export const nothing = async () => {};
+
 export function percentile(values: readonly number[], fraction: number): number {
   const sorted = Float64Array.from(values).sort();
   return sorted[Math.min(Math.floor(fraction * sorted.length), sorted.length - 1)] ?? NaN;

@@ -4,7 +4,8 @@ import { readdirSync } from 'node:fs';
 import { join, parse } from 'node:path';
 import { startScript } from '../../spec/support';
 import { printTable } from '../support';
-import { loadCases, measure } from './measure';
+import { loadCases } from './case';
+import { measure } from './measure';
 
 const TARGETS = readdirSync(join(__dirname, 'cases')).map((file) => parse(file).name);
 

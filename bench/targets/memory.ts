@@ -1,6 +1,6 @@
 // Streams 1 GiB to one target, and fails unless this whole process stays under 200 MB.
 import { FencedWriter } from '../../lib';
-import { loadCases } from './measure';
+import { loadCases } from './case';
 
 const CHUNK_BYTES = 64 * 1024;
 const STREAM_BYTES = 2 ** 30;

@@ -1,5 +1,5 @@
 import { FencedWriter, type Target } from '../../lib';
-import type { Case } from './measure';
+import type { Case } from './case';
 
 interface Tx {
   query(sql: string): Promise<unknown>;

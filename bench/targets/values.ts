@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { mkdirSync } from 'node:fs';
 import { type Content, FencedWriter, type Target } from '../../lib';
 import { CACHE } from '../../spec/support/servers/programs';
-import type { Cases, WithStreamTarget } from './measure';
+import type { Cases, WithStreamTarget } from './case';
 
 /** A store of whole values, while it runs. */
 interface ValueStore {

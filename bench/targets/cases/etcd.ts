@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { etcdTarget, FencedWriter, Lock, LockClient } from '../../../lib';
 import { startEtcd } from '../../../spec/support';
-import type { Cases } from '../measure';
+import type { Cases } from '../case';
 
 const WRITES = [
   { title: '1 key of 100 B', keys: 1, bytes: 100 },

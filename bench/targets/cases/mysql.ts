@@ -1,7 +1,7 @@
 import { createPool } from 'mysql2/promise';
 import { mysqlTarget } from '../../../lib/fencing/targets/mysql';
 import { startMysql } from '../../../spec/support/servers/mysql';
-import type { Cases } from '../measure';
+import type { Cases } from '../case';
 import { sqlCases } from '../sql';
 
 export const cases: Cases = async function* () {

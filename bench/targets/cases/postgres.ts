@@ -1,7 +1,7 @@
 import { Pool } from 'pg';
 import { postgresTarget } from '../../../lib/fencing/targets/postgres';
 import { startPostgres } from '../../../spec/support/servers/postgres';
-import type { Cases } from '../measure';
+import type { Cases } from '../case';
 import { sqlCases } from '../sql';
 
 export const cases: Cases = async function* () {

@@ -3,7 +3,7 @@ import { Redis } from 'ioredis';
 import { FencedWriter } from '../../../lib';
 import { redisTarget } from '../../../lib/fencing/targets/redis';
 import { startRedis } from '../../../spec/support/servers/redis';
-import type { Cases } from '../measure';
+import type { Cases } from '../case';
 
 const WRITES = [
   { title: '1 key of 100 B', keys: 1, bytes: 100 },
