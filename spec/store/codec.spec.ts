@@ -57,7 +57,9 @@ const { txn } = fc.letrec<{ txn: Txn; op: Op }>((tie) => ({
   ),
 }));
 
-function opOf({ request, [request]: op }: any): Op {
+function opOf(message: any): Op {
+  const { request } = message;
+  const op = message[request];
   if (request === 'request_txn') return { op: 'txn', ...txnOf(op) };
   const key = String(op.key);
   if (request === 'request_delete_range') return { op: 'delete', key };

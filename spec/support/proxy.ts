@@ -122,8 +122,6 @@ export class TcpProxy extends Faults {
   readonly connections: Connection[] = [];
   /** How many connections were attempted, refused ones included. */
   attempts = 0;
-  /** Called with each new connection, before any byte has passed. */
-  onConnection: ((connection: Connection) => void) | undefined;
   port = 0;
   #refusing = false;
   #rules: Record<'up' | 'down', Rule> = {
@@ -195,7 +193,6 @@ export class TcpProxy extends Faults {
     };
     client.on('close', forget);
     server.on('close', forget);
-    this.onConnection?.(connection);
   }
 }
 

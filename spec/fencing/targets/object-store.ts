@@ -147,7 +147,7 @@ export function behavesAsAnObjectStore(store: ObjectStore, object: ReturnType<ty
       const fault: Fault = async ({ forward }) => {
         await forward();
         object.proxy.on(/./, () => ({ status: 403 }), Infinity);
-        return 'cut';
+        return 'cut' as const;
       };
       if (content === TWO_PARTS) onLongCommit(fault);
       else object.proxy.on(CHANGE, fault);

@@ -15,7 +15,7 @@ export interface Azurite {
 
 const PACKAGE = 'azurite@3.35.0';
 const ACCOUNT = 'throwaway';
-export const ACCOUNT_KEY = Buffer.from('throwaway-secret').toString('base64');
+const ACCOUNT_KEY = Buffer.from('throwaway-secret').toString('base64');
 
 /** Azurite brings hundreds of packages, so it goes into `.cache/` and not into the lockfile. */
 async function findAzurite(): Promise<string> {

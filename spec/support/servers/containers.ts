@@ -14,7 +14,6 @@ export interface ContainerPlan {
 
 export interface Container {
   id: string;
-  output(): string;
   /** Resolves once its output matches, and fails at once if it ends. */
   logged(pattern: RegExp): Promise<void>;
   signal(signal: NodeJS.Signals): Promise<void>;
@@ -69,7 +68,6 @@ export async function startContainer(plan: ContainerPlan): Promise<Container> {
   return {
     id,
     signal,
-    output: () => output,
     async logged(pattern) {
       await until(() => ended || pattern.test(output), { timeoutMs: 45_000 });
       if (ended) throw new Error(`${plan.command.join(' ')} ended early:\n${output}`);

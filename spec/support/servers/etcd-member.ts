@@ -52,11 +52,6 @@ export class Member {
     }));
   }
 
-  /** What it has logged since it last started. */
-  get log(): string {
-    return this.#process?.output() ?? '';
-  }
-
   /** Starts it on its old ports and data. It serves only with a majority: start those together. */
   async start(): Promise<void> {
     if (this.state !== 'down') return;

@@ -8,7 +8,6 @@ import { findProgram, type Program, programAt } from './programs';
 export interface EtcdProcess {
   /** Resolves once it serves clients. */
   serving(): Promise<void>;
-  output(): string;
   freeze(): unknown;
   thaw(): unknown;
   kill(signal: 'SIGKILL' | 'SIGTERM'): Promise<unknown>;
@@ -16,7 +15,6 @@ export interface EtcdProcess {
 
 /** Where the members of one cluster run. */
 export interface EtcdRuntime {
-  kind: 'process' | 'container';
   /** The address to listen on, so that the port can be reached at 127.0.0.1. */
   listenAddress: string;
   launch(flags: string[]): Promise<EtcdProcess>;
@@ -69,14 +67,12 @@ async function containerRuntime(ports: number[], dir: string): Promise<EtcdRunti
     command: [etcd, 'gateway', 'start', '--listen-addr=127.0.0.1:2380'],
   });
   return {
-    kind: 'container',
     listenAddress: '0.0.0.0',
     async launch(flags) {
       const command = [etcd, ...flags];
       const member = await startContainer({ image, command, dir, networkOf: network.id });
       return {
         serving: () => member.logged(SERVING),
-        output: member.output,
         freeze: () => member.signal('SIGSTOP'),
         thaw: () => member.signal('SIGCONT'),
         kill: member.kill,
@@ -89,14 +85,12 @@ async function containerRuntime(ports: number[], dir: string): Promise<EtcdRunti
 async function processRuntime(suite: string | undefined): Promise<EtcdRuntime> {
   const etcd = await etcdProgram('etcd', suite);
   return {
-    kind: 'process',
     listenAddress: '127.0.0.1',
     async launch(flags) {
       const env = { ETCD_BIN_DIR: undefined, ETCD_IMAGE: undefined, ETCD_SUITE: undefined };
       const child = etcd.start(flags, { env });
       return {
         serving: () => child.ready(() => SERVING.test(child.output)),
-        output: () => child.output,
         freeze: () => child.freeze(),
         thaw: () => child.thaw(),
         kill: (signal) => child.kill(signal),

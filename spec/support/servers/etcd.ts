@@ -224,12 +224,6 @@ export class Etcd {
     return path;
   }
 
-  /** Whether `restore` can take `bumpRevision`: from 3.4.27 and 3.5.10 on. */
-  async canBumpRevision(): Promise<boolean> {
-    const help = await (await restoreProgram(this.#suite)).run(['snapshot', 'restore', '--help']);
-    return help.includes('--bump-revision');
-  }
-
   /** Replaces every member's data with a snapshot, and starts the cluster on its old ports. */
   async restore(snapshot: string, { bumpRevision = 0 } = {}): Promise<void> {
     const program = await restoreProgram(this.#suite);
