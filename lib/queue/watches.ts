@@ -17,8 +17,6 @@ interface Watch {
   keys: number;
   /** Of its last hint. */
   revision: number;
-  /** How often it has started. Each start may have missed any change. */
-  starts: number;
   readonly stop: () => void;
 }
 
@@ -26,8 +24,6 @@ interface Watched {
   listeners: readonly Listener[];
   /** A deletion may have happened at or before this revision, and none has since. */
   revision: number;
-  /** The starts of its watch that its listeners know of. */
-  starts: number;
   readonly watch: Watch;
 }
 
@@ -50,8 +46,8 @@ export class Watches {
   readonly #alarm: Alarm;
   /** By the first key of the span. */
   readonly #watches = new Map<string, Watch>();
-  /** The keys that may not know yet that their watch has started. */
-  #unswept: Iterator<Watched, undefined> | undefined;
+  /** The keys that have yet to hear that their watch has started, longest waiting first. */
+  readonly #unswept = new Set<Watched>();
   readonly #sweeper: Alarm;
 
   constructor(link: Link, prefix: Span) {
@@ -88,7 +84,7 @@ export class Watches {
     const span = this.#spanFor(key);
     const watch = this.#watches.get(span.key) ?? this.#start(span);
     watch.keys++;
-    const watched = { listeners: [], revision: watch.revision, starts: watch.starts, watch };
+    const watched = { listeners: [], revision: watch.revision, watch };
     this.#keys.set(key, watched);
     return watched;
   }
@@ -108,32 +104,36 @@ export class Watches {
       watch.revision = revision;
       if (key === undefined) return this.#started(watch);
       const watched = this.#keys.get(key);
-      if (watched?.watch === watch) hint(watched);
+      if (watched?.watch === watch) this.#hint(watched);
     });
-    const watch: Watch = { span, keys: 0, revision: 0, starts: 0, stop };
+    const watch: Watch = { span, keys: 0, revision: 0, stop };
     this.#watches.set(span.key, watch);
     return watch;
   }
 
+  /** A watch that starts may have missed any change. */
   #started(watch: Watch): void {
-    const sweeping = this.#unswept !== undefined;
-    watch.starts++;
-    this.#unswept = this.#keys.values();
+    const sweeping = this.#unswept.size > 0;
+    for (const watched of this.#keys.values()) {
+      if (watched.watch === watch) this.#unswept.add(watched);
+    }
     if (!sweeping) this.#sweep();
   }
 
   #sweep(): void {
-    for (let told = 0; told < SWEEP.keys;) {
-      const watched = this.#unswept?.next().value;
-      if (!watched) {
-        this.#unswept = undefined;
-        return;
-      }
-      if (watched.starts === watched.watch.starts) continue;
-      hint(watched);
-      told++;
+    let told = 0;
+    for (const watched of this.#unswept) {
+      if (told++ === SWEEP.keys)
+        return this.#sweeper.ringBy(this.#link.clock.now() + SWEEP.everyMs);
+      this.#hint(watched);
     }
-    this.#sweeper.ringBy(this.#link.clock.now() + SWEEP.everyMs);
+  }
+
+  #hint(watched: Watched): void {
+    const { revision } = watched.watch;
+    this.#unswept.delete(watched);
+    watched.revision = revision;
+    for (const listener of watched.listeners) if (revision > listener.seen) listener.nudge();
   }
 
   #dropIdle(now: number): void {
@@ -142,19 +142,15 @@ export class Watches {
         this.#alarm.ringBy(dropAt);
         break;
       }
-      const watch = this.#keys.get(key)?.watch;
+      const watched = this.#keys.get(key);
       this.#keys.delete(key);
       this.#idle.delete(key);
-      if (!watch || --watch.keys > 0) continue;
+      if (!watched) continue;
+      this.#unswept.delete(watched);
+      const { watch } = watched;
+      if (--watch.keys > 0) continue;
       watch.stop();
       this.#watches.delete(watch.span.key);
     }
   }
-}
-
-function hint(watched: Watched): void {
-  const { revision, starts } = watched.watch;
-  watched.revision = revision;
-  watched.starts = starts;
-  for (const listener of watched.listeners) if (revision > listener.seen) listener.nudge();
 }

@@ -51,6 +51,15 @@ describe('a watch that serves thousands of keys', () => {
     expect(new Set(told).size).to.equal(sharing);
   });
 
+  it('reaches the last listener although it restarts again and again', () => {
+    const { time, told, hint, sharing } = crowd();
+    for (let slice = 0; slice < KEYS / SWEEP.keys; slice++) {
+      hint(2 + slice);
+      time.tick(SWEEP.everyMs);
+    }
+    expect(new Set(told).size).to.equal(sharing);
+  });
+
   it('tells of a deletion at once meanwhile', () => {
     const { told, hint } = crowd();
     const last = `locks/${KEYS - 1}/a-0`;
