@@ -51,7 +51,8 @@ export class Connection {
       grpcOptions: { ...CHANNEL_OPTIONS, ...grpcOptions },
       faultHandling: NO_FAULT_HANDLING,
     });
-    const authority = grpcOptions?.['grpc.default_authority'];
+    // Node's own default leaves the brackets off an IPv6 address.
+    const authority = grpcOptions?.['grpc.default_authority'] ?? host.replace('https://', '');
     this.#txnHeaders = {
       ...UNARY_HEADERS,
       ':path': TXN,

@@ -54,6 +54,19 @@ describe('a transaction on a connection that is open', () => {
     expect(direct).to.include({ ':authority': 'etcd.test', hasleader: 'true', token: 'secret' });
   });
 
+  it('names an IPv6 member as gRPC does, in brackets', async () => {
+    const { port } = server.address() as AddressInfo;
+    const host = `[::ffff:127.0.0.1]:${port}`;
+    const other = new Connection(host, {});
+    try {
+      await other.txn(PROOF_OF_MAJORITY, 30_000);
+      await other.txn(PROOF_OF_MAJORITY, 30_000);
+    } finally {
+      other.close();
+    }
+    expect(requests.slice(1).map((headers) => headers[':authority'])).to.eql([host, host]);
+  });
+
   it('connects anew once the member has closed the connection in good order', async () => {
     let closed: Promise<unknown> | undefined;
     answer = (stream) => {
