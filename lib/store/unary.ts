@@ -3,6 +3,12 @@ import { constants, type ClientHttp2Session, type OutgoingHttpHeaders } from 'no
 import { unescape } from 'node:querystring';
 import { CANCELLED, type Status } from './failures';
 
+/**
+ * The deadline is all that keeps the process alive during a call, since gRPC holds the socket open
+ * only for its own. So it must not follow timers that a user's test fakes later.
+ */
+const { setTimeout, clearTimeout } = globalThis;
+
 /** A flag for compression, which is neither used nor offered, and then the message's length. */
 const PREFIX_BYTES = 5;
 

@@ -1,3 +1,4 @@
+import FakeTimers from '@sinonjs/fake-timers';
 import { expect } from 'chai';
 import { once } from 'node:events';
 import * as http2 from 'node:http2';
@@ -115,6 +116,16 @@ describe('a transaction on a connection that is open', () => {
       expect(error.message).not.to.include('no reply within');
     });
   }
+
+  it('keeps the process alive although timers are faked', async () => {
+    const timers = () => process.getActiveResourcesInfo().filter((kind) => kind === 'Timeout');
+    const before = timers().length;
+    const time = FakeTimers.install({ toFake: ['setTimeout', 'clearTimeout'] });
+    const sent = send();
+    const during = timers().length;
+    await sent.finally(() => time.uninstall());
+    expect(during).to.equal(before + 1);
+  });
 
   it('is unanswered at its deadline, and is then cancelled', async () => {
     const opened = once(server, 'stream') as Promise<[Stream]>;
