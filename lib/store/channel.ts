@@ -53,13 +53,19 @@ export class Sockets {
     };
   }
 
-  /** There is none after a long idle time, or once the member has asked for a new connection. */
+  /**
+   * There is none after a long idle time, or once the member has asked for a new connection. Nor is
+   * there while several addresses of one name are connected, since only gRPC knows which it chose.
+   */
   session(): ClientHttp2Session | undefined {
+    let open: ClientHttp2Session | undefined;
     for (const { transport } of this.#subchannels) {
       const session = transport?.session;
-      if (session && !session.closed && !session.destroyed) return session;
+      if (!session || session.closed || session.destroyed) continue;
+      if (open) return undefined;
+      open = session;
     }
-    return undefined;
+    return open;
   }
 
   /**

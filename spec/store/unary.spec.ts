@@ -2,7 +2,7 @@ import FakeTimers from '@sinonjs/fake-timers';
 import { expect } from 'chai';
 import { once } from 'node:events';
 import * as http2 from 'node:http2';
-import type { AddressInfo } from 'node:net';
+import { createServer, type AddressInfo, type Socket } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { PROOF_OF_MAJORITY } from '../../lib/lease/renewal';
 import { Connection } from '../../lib/store/connection';
@@ -66,6 +66,29 @@ describe('a transaction on a connection that is open', () => {
       other.close();
     }
     expect(requests.slice(1).map((headers) => headers[':authority'])).to.eql([host, host]);
+  });
+
+  it('stays with the address that gRPC chose, where an earlier one connects late', async () => {
+    const late = http2.createServer().on('stream', (stream) => {
+      stream.respond({ 'grpc-status': 14, 'grpc-message': 'no leader' }, { endStream: true });
+    });
+    const door = createServer();
+    await once(door.listen(0, '127.0.0.1'), 'listening');
+    const knocked = once(door, 'connection') as Promise<[Socket]>;
+    // As a name with two addresses resolves.
+    const addresses = [door, server].map((at) => `127.0.0.1:${(at.address() as AddressInfo).port}`);
+    const grpcOptions = { 'grpc.default_authority': 'etcd.test' };
+    const other = new Connection(`ipv4:${addresses.join()}`, { grpcOptions });
+    try {
+      await other.txn(PROOF_OF_MAJORITY, 30_000);
+      const opened = once(late, 'session') as Promise<[http2.Http2Session]>;
+      late.emit('connection', ...(await knocked));
+      await once((await opened)[0], 'localSettings');
+      expect(await other.txn(PROOF_OF_MAJORITY, 30_000)).to.include({ succeeded: true });
+    } finally {
+      other.close();
+      door.close();
+    }
   });
 
   it('connects anew once the member has closed the connection in good order', async () => {
