@@ -24,6 +24,8 @@ export class LeasePool {
     const most = this.#context.link.store.keysPerLease - keys;
     const fits = (lease: Lease) => lease.tenants.size <= most && lease.admits(now);
     if (this.#current && fits(this.#current)) return this.#current;
+    // The caller who asked for the next lease has just been through these.
+    if (this.#granting) return undefined;
     for (const lease of this.leases) {
       if (fits(lease)) return (this.#current = lease);
       if (lease.tenants.size === 0 && !lease.valid(now)) this.leases.delete(lease);

@@ -35,7 +35,7 @@ export class Batcher {
     this.#link = link;
   }
 
-  /** Calls `settle` once, and later. Only a read may go without a lease. */
+  /** Calls `settle`, which must not throw, once and later. Only a read may go without a lease. */
   submit(lease: Lease | undefined, part: Part, settle: (outcome: Outcome) => void): void {
     this.#laneOf(lease).backlog[part.kind].push({ part, settle, repeated: false, alone: false });
     this.#schedule();

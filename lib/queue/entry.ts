@@ -12,6 +12,8 @@ export interface Owner {
   tend(now: number): number;
   /** Says that the queue may have changed for it. */
   nudge(): void;
+  /** Says that its join went unanswered, and that etcd has answered since. */
+  doubted?(): void;
   renewed?(): void;
   lose(reason: Eviction | 'closed'): void;
 }
@@ -71,7 +73,7 @@ export class Entry implements Tenant, Listener {
     return new Promise((resolve) => {
       this.route.batcher.submit(this.lease, part, (outcome) => {
         if (this.#state === 'gone') resolve(undefined);
-        else resolve(outcome.is === 'applied' ? this.#joined(join, outcome) : this.#undo(outcome));
+        else resolve(outcome.is === 'applied' ? this.#applied(join, outcome) : this.#undo(outcome));
       });
     });
   }
@@ -169,7 +171,7 @@ export class Entry implements Tenant, Listener {
     owner?.lose(reason);
   }
 
-  #joined({ manner, reads }: Join, { revision, results }: Applied): View {
+  #applied({ manner, reads }: Join, { revision, results }: Applied): View {
     const [attempt] = results;
     if (manner === 'if-free' && !attempt?.succeeded) return viewOf(attempt?.results ?? []);
     this.#state = 'queued';
@@ -180,6 +182,7 @@ export class Entry implements Tenant, Listener {
 
   /** Clears away whatever a join that did not succeed may have left. */
   async #undo(outcome: Exclude<Outcome, Applied>): Promise<undefined> {
+    if (outcome.is === 'doubtful' && !outcome.refusal) this.owner?.doubted?.();
     if (outcome.is !== 'dropped') await this.purge(outcome.revision);
     if (outcome.is !== 'unmet' && outcome.refusal) throw outcome.refusal as Error;
   }

@@ -3,7 +3,7 @@ import { Alarm } from '../clock';
 import { LockHeldError } from '../errors';
 import type { Place } from '../line';
 import type { Caller } from '../store/link';
-import type { Row } from '../store/store';
+import { StoreError, type Row } from '../store/store';
 import { labelOf } from './claim';
 import { readFront } from './parts';
 import type { Queues } from './queues';
@@ -11,6 +11,8 @@ import type { Request } from './request';
 
 /** A waiter sees only the entries near it, so this long before it gives up it asks who holds. */
 const LAST_LOOK_MS = 100;
+/** Fewer joins in a row can go unanswered by the ordinary loss of one member after another. */
+const MAX_UNANSWERED_JOINS = 4;
 
 /** All that ends a wait early: its signal, its timeout, an outage, and the client's closing. */
 export class Patience implements Caller {
@@ -18,6 +20,8 @@ export class Patience implements Caller {
   /** The entry nearest the front that was last seen in the caller's way. */
   obstacle: Row | undefined;
   #over = false;
+  /** The joins in a row that went unanswered, and when the first was known to have. */
+  #unanswered: { joins: number; readonly since: number } | undefined;
   #place: Place<Caller> | undefined;
   #alarm: Alarm | undefined;
   #stopListening: (() => void) | undefined;
@@ -61,6 +65,19 @@ export class Patience implements Caller {
     this.request.failed(error);
   }
 
+  joinAnswered(): void {
+    this.#unanswered = undefined;
+  }
+
+  /** A network that drops only large packets answers all else, so etcd never counts as silent. */
+  joinUnanswered(): void {
+    const { link } = this.queues;
+    const now = link.clock.now();
+    const run = (this.#unanswered ??= { joins: 0, since: now });
+    if (++run.joins < MAX_UNANSWERED_JOINS || now - run.since < link.patienceMs) return;
+    this.fail(this.#unavailable(link.patienceMs));
+  }
+
   heldBy(obstacle: Row): LockHeldError {
     const { name, timeoutMs, holder } = this.request;
     return new LockHeldError(name, labelOf(obstacle).holder, timeoutMs, holder);
@@ -69,7 +86,14 @@ export class Patience implements Caller {
   #timedOut(): Error {
     const { link } = this.queues;
     if (this.obstacle && !link.down) return this.heldBy(this.obstacle);
-    return link.unavailable(this.request.timeoutMs);
+    return this.#unavailable(this.request.timeoutMs);
+  }
+
+  #unavailable(ms: number): Error {
+    const { link } = this.queues;
+    if (link.down || !this.#unanswered) return link.unavailable(ms);
+    const problem = 'it answered other requests, but none to join the queue';
+    return link.unavailable(ms, new StoreError('unanswered', problem));
   }
 
   async #lookForHolder(): Promise<void> {

@@ -49,7 +49,7 @@ export class Waiter implements Owner {
         const lease = admitted && leases.find(names.length, now);
         if (lease) {
           const entry = this.#newEntry(lease, now);
-          const finding = this.#joined(entry, await this.#join(entry));
+          const finding = this.#afterJoin(entry, await this.#join(entry));
           if (finding) await this.#wait(entry, finding);
           this.#dropEntry();
         } else {
@@ -72,6 +72,10 @@ export class Waiter implements Owner {
     if (now < this.#lookAt) return this.#lookAt;
     this.nudge();
     return (this.#lookAt = Infinity);
+  }
+
+  doubted(): void {
+    this.#patience.joinUnanswered();
   }
 
   /** Having lost its lease, a waiter simply joins again. */
@@ -98,8 +102,11 @@ export class Waiter implements Owner {
     });
   }
 
-  #joined(entry: Entry, view: View | undefined): Finding | undefined {
-    if (view) this.#ticket.joined();
+  #afterJoin(entry: Entry, view: View | undefined): Finding | undefined {
+    if (view) {
+      this.#ticket.joined();
+      this.#patience.joinAnswered();
+    }
     if (view?.every((ahead) => ahead.length === 0)) this.#queues.freeStreak++;
     else this.#queues.freeStreak = 0;
     return this.#actOn(entry, view);

@@ -107,7 +107,7 @@ export class Connection {
     }
   }
 
-  /** Ends every call too, which etcd3 would leave running. */
+  /** Ends gRPC's calls too, which etcd3 would leave running. The others end with their socket. */
   close(): void {
     for (const call of this.#calls) call.cancelWithStatus(CANCELLED, 'the connection was given up');
     this.#etcd.close();

@@ -17,7 +17,8 @@ const PAUSE_MS = 1000;
 
 /** The way to the store: it retries, times outages, and turns failures into the public errors. */
 export class Link {
-  readonly #patienceMs: number;
+  /** How long a caller waits for an answer. */
+  readonly patienceMs: number;
   readonly #callers = new Line<Caller>();
   readonly #alarm: Alarm;
   /** When the first attempt since the last answer was made. */
@@ -33,7 +34,7 @@ export class Link {
     unavailableTimeoutMs: number,
   ) {
     // An alarm for `Infinity` sets no timer, and the process would exit between two attempts.
-    this.#patienceMs = Math.min(unavailableTimeoutMs, Number.MAX_SAFE_INTEGER);
+    this.patienceMs = Math.min(unavailableTimeoutMs, Number.MAX_SAFE_INTEGER);
     this.#alarm = new Alarm(clock, () => this.#giveUp());
   }
 
@@ -111,8 +112,8 @@ export class Link {
       try {
         return await call();
       } catch (error) {
-        const outage = this.#reached && this.#silentSince !== Infinity;
-        if (!(outage && error instanceof LockUnavailableError)) throw error;
+        if (!(this.#reached && error instanceof LockUnavailableError)) throw error;
+        if (this.#silentSince === Infinity && !failedAs(error.cause, 'unanswered')) throw error;
       }
     }
   }
@@ -174,11 +175,11 @@ export class Link {
 
   #setSilence(since: number): void {
     this.#silentSince = since;
-    if (this.#callers.front) this.#alarm.ringBy(since + this.#patienceMs);
+    if (this.#callers.front) this.#alarm.ringBy(since + this.patienceMs);
   }
 
   #deadlineOf(caller: Caller): number {
-    return Math.max(this.#silentSince, caller.startedAt) + this.#patienceMs;
+    return Math.max(this.#silentSince, caller.startedAt) + this.patienceMs;
   }
 
   /** Callers are in order of arrival, and so of deadline. */
@@ -188,7 +189,7 @@ export class Link {
       const deadline = this.#deadlineOf(caller);
       if (now < deadline) return this.#alarm.ringBy(deadline);
       if (now > deadline + PAUSE_MS) return this.#setSilence(now);
-      caller.fail(this.unavailable(this.#patienceMs));
+      caller.fail(this.unavailable(this.patienceMs));
     }
   }
 }

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Lock } from '../../lib';
+import { Election, Lock, LockUnavailableError } from '../../lib';
 import {
   aborted,
   hasSettled,
@@ -46,6 +46,24 @@ describe('Late and lost messages about entries', () => {
       expect([...holders, ...waiters].map(({ token }) => token)).to.eql([hold.token]);
     });
   }
+
+  scenario('a try ends where etcd answers every request but its joins', async (s) => {
+    const { relay } = await s.relayed();
+    const client = s.client({ hosts: relay.host, unavailableTimeoutMs: 8000 });
+    relay.rules.set('join', (call) => call.cut());
+    const error = await rejection(new Lock(client, 'job', LONG).tryAcquire());
+    expect(error).to.be.instanceOf(LockUnavailableError);
+    expect(error.message).to.include('none to join the queue');
+  });
+
+  scenario('a campaign outlasts joins that go unanswered for that long', async (s) => {
+    const { relay } = await s.relayed();
+    const client = s.client({ hosts: relay.host, unavailableTimeoutMs: 8000 });
+    const election = new Election(client, 'job', LONG);
+    relay.rules.set('join', (call) => call.cut());
+    election.once('failed', () => relay.rules.clear());
+    expect(await election.run(() => 'led')).to.equal('led');
+  });
 
   scenario('a lost reply to the write of the guard is made up for', async (s) => {
     const { relay, lock } = await s.relayed();
