@@ -25,9 +25,11 @@ async function etcdMetric(etcd: Etcd, name: string, ...labels: string[]): Promis
 function trial(
   title: string,
   use: (client: LockClient, etcd: Etcd) => Promise<Record<string, string | number>>,
+  auth = false,
 ): Promise<void> {
-  return withEtcd({}, async (etcd) => {
-    const client = new LockClient(etcd.options);
+  return withEtcd({ auth }, async (etcd) => {
+    const user = auth ? await etcd.addUser('worker', 'locks/') : undefined;
+    const client = new LockClient({ ...etcd.options, auth: user });
     await measure(64, 1000, (worker) => new Lock(client, `warm-${worker}`).withLock(nothing));
     printTable(title, [['', 'measured'], ...Object.entries(await use(client, etcd))]);
     await client.close({ graceMs: 0 });
@@ -50,8 +52,10 @@ async function takeHolds(client: LockClient, count: number, ttlMs = TTL_MS): Pro
 
 const lostOf = (holds: Hold[]) => holds.filter((hold) => !hold.held).length;
 
-export function holds(count: number, ttlMs = TTL_MS): Promise<void> {
-  return trial(`${figure(count)} holds, TTL ${ttlMs / 1000} s`, async (client, etcd) => {
+/** With `auth`, as a user other than root. */
+export function holds(count: number, { ttlMs = TTL_MS, auth = false } = {}): Promise<void> {
+  const title = `${figure(count)} holds, TTL ${ttlMs / 1000} s${auth ? ', with auth' : ''}`;
+  const keep = async (client: LockClient, etcd: Etcd) => {
     const [heapBefore, startedAt] = [await heapBytes(), performance.now()];
     const taken = await takeHolds(client, count, ttlMs);
     const takenIn = performance.now() - startedAt;
@@ -76,7 +80,8 @@ export function holds(count: number, ttlMs = TTL_MS): Promise<void> {
     await member!.thaw();
     await sleep(2 * ttlMs);
     return { ...idle, 'lost after etcd froze for a moment': lostOf(taken) };
-  });
+  };
+  return trial(title, keep, auth);
 }
 
 export function drain(): Promise<void> {
