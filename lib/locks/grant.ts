@@ -166,10 +166,12 @@ export class Grant<Name extends LockName = LockName> implements Hold<Name>, Owne
 
   /** The entry outlasts the loss for a while, so that the work can stop before another starts. */
   lose(reason: LossReason, cause?: unknown): void {
-    if (this.#loss || this.#released) return;
-    this.#dueAt = this.#now() + this.#entry.lease.timing.periodMs;
-    this.#entry.lease.tendBy(this.#dueAt);
-    this.#report(reason, cause);
+    if (this.#released) return;
+    if (!this.#loss) {
+      this.#dueAt = this.#now() + this.#entry.lease.timing.periodMs;
+      this.#entry.lease.tendBy(this.#dueAt);
+      this.#report(reason, cause);
+    }
     if (!this.#entry.queued) void this.#leave();
   }
 
