@@ -73,6 +73,7 @@ export function holds(count: number, { ttlMs = TTL_MS, auth = false } = {}): Pro
       "client's memory, MB": process.memoryUsage.rss() / MB,
       "etcd's memory, MB": (await etcdMetric(etcd, 'process_resident_memory_bytes')) / MB,
     };
+    await sleep(ttlMs); // Measuring a large heap has paused this process, which is a fault of its own.
     // Just long enough for a call to go unanswered, after which every watch starts anew.
     const [member] = etcd.members;
     await member!.freeze();
