@@ -43,7 +43,7 @@ describe('a transaction on a connection that is open', () => {
 
   afterEach(async () => {
     connection.close();
-    await once(server.close(), 'close');
+    await new Promise((resolve) => server.close(resolve));
   });
 
   it("goes round gRPC's layers, and says all that they would", async () => {
