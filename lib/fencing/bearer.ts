@@ -67,7 +67,8 @@ export class Bearer {
       return result;
     } catch (error) {
       // A callback can also pass on the refusal of some other writer's token.
-      if (error instanceof FencedError && error.token === grant.token) grant.lose('fenced', error);
+      if (error instanceof FencedError && error.token === grant.token)
+        grant.refuse('fenced', error);
       throw error;
     } finally {
       stopListening();

@@ -175,6 +175,12 @@ export class Grant<Name extends LockName = LockName> implements Hold<Name>, Owne
     if (!this.#entry.queued) void this.#leave();
   }
 
+  /** Loses it on another's word, unless a deadline came first and a pause has hidden that. */
+  refuse(reason: 'fenced' | 'revoked', cause?: unknown): void {
+    this.notice();
+    this.lose(reason, cause);
+  }
+
   tend(now: number): number {
     if (this.#heldAt(now) && now >= this.#dueAt) {
       this.#dueAt = Infinity;

@@ -32,7 +32,7 @@ async function record(
     const detail = `the record of ${run}, whose work is complete but may be run again`;
     throw new WriteUnknownError(detail, { cause });
   });
-  if (!added) hold.lose('revoked');
+  if (!added) hold.refuse('revoked');
   return added;
 }
 

@@ -44,6 +44,9 @@ async function main(): Promise<void> {
   );
 }
 
+// A schedule would take the error of a closed pipe for a crash, and print that for ever.
+process.stdout.on('error', () => process.exit(1));
+
 main().catch((error: Error) => {
   console.error(error.message);
   process.exitCode = 2;
