@@ -21,7 +21,7 @@ export function requestSchema(method: string) {
 
 function checkAgainstOpenApi(method: string, { status, headers, body }: Answer): void {
   const { responses } = operations[method.toLowerCase()] ?? operations.get;
-  const listed = responses[status] ?? ([404, 405, 500].includes(status) && responses.default);
+  const listed = responses[status] ?? ([404, 405].includes(status) && responses.default);
   expect(listed, `${method} ${status} in openapi.json`).to.be.an('object');
   const response = listed.$ref
     ? (openapi.components.responses as any)[listed.$ref.split('/').at(-1)]

@@ -8,7 +8,7 @@ import { coreOf } from '../../lib/locks/client';
 import { StoreError, type Store, type Txn } from '../../lib/store/store';
 import { rejection, until, useEtcd } from '../support';
 import { next, useClients } from '../support/clients';
-import { type Api, useHandlers } from './api';
+import { type Api, fits, useHandlers } from './api';
 
 const WISH = JSON.stringify({ holder: 'b', seconds: 600, wait: 600 });
 const RAW_WAIT =
@@ -72,10 +72,19 @@ describe('holds over HTTP', () => {
     it("answers 500 to a fault of its own, and keeps the cause for the server's log", async () => {
       await take('a');
       intercept('describe', () => Promise.reject(new Error('a secret')));
-      const [{ status, body }, [warning]] = await Promise.all([
-        api.post('job', { holder: 'b', seconds: 10 }),
+      // Not through `api`, which takes a 500 in any other spec for a breach of the OpenAPI file.
+      const [response, [warning]] = await Promise.all([
+        fetch(`http://127.0.0.1:${api.port}/v1/locks/job`, {
+          method: 'POST',
+          headers: { 'content-type': 'application/json' },
+          body: JSON.stringify({ holder: 'b', seconds: 10 }),
+        }),
         once(process, 'warning'),
       ]);
+      const [status, body] = [response.status, await response.json()];
+      expect(response.headers.get('content-type')).to.equal('application/problem+json');
+      expect(fits({ $ref: '#/components/schemas/Problem' }, body)).to.equal(true);
+      expect(body).to.include({ status });
       expect(status).to.equal(500);
       expect(JSON.stringify(body)).not.to.include('a secret');
       expect(warning.detail).to.include('a secret');
