@@ -1,6 +1,7 @@
 // What happens to the cost as holds, waiters, history and load grow.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Lock, LockClient, type Hold } from 'etcd-fenced-lock';
+import { timingOf } from '../lib/lease/timing';
 import { type Etcd, until } from '../spec/support';
 import { figure, measure, median, nothing, printTable, withEtcd } from './support';
 
@@ -77,7 +78,7 @@ export function holds(count: number, { ttlMs = TTL_MS, auth = false } = {}): Pro
     // Just long enough for a call to go unanswered, after which every watch starts anew.
     const [member] = etcd.members;
     await member!.freeze();
-    await sleep(Math.min(ttlMs / 4, 2000) + 300);
+    await sleep(timingOf(ttlMs).callTimeoutMs + 300);
     await member!.thaw();
     await sleep(2 * ttlMs);
     return { ...idle, 'lost after etcd froze for a moment': lostOf(taken) };

@@ -5,7 +5,7 @@ import type { IOptions } from 'etcd3';
 import { decodeTxn } from './decode';
 import { encodeTxn } from './encode';
 import { Etcd, TXN, type CallOptions } from './etcd3';
-import { CANCELLED, toStoreError, type Status } from './failures';
+import { CANCELLED, cutShort, toStoreError, type Status } from './failures';
 import type { EtcdOptions } from './options';
 import { StoreError, type Txn, type TxnResult } from './store';
 import { callUnary, UNARY_HEADERS } from './unary';
@@ -91,8 +91,8 @@ export class Connection {
   }
 
   /**
-   * Goes straight onto the connection that gRPC has made, since its layers cost as much as all the
-   * rest of a lock cycle. Only a call through them can connect anew.
+   * Goes straight onto the connection that gRPC has made, since its layers take about a third of
+   * the time that a lone caller's cycle costs the client. Only a call through them can connect anew.
    */
   async txn(txn: Txn, timeoutMs: number, token?: string): Promise<TxnResult> {
     const session = this.#etcd.sockets.session();
@@ -115,6 +115,6 @@ export class Connection {
 
   #explain(error: unknown, failure?: Status): StoreError {
     if (error instanceof StoreError) return error;
-    return toStoreError(this.host, failure ?? { code: CANCELLED, details: String(error) });
+    return toStoreError(this.host, failure ?? cutShort(String(error)));
   }
 }

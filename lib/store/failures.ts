@@ -21,6 +21,9 @@ const REFUSALS: readonly (readonly [RegExp, Failure])[] = [
   [STALE_TOKEN, 'denied'],
 ];
 
+/** The status of a call that ended without one from etcd. */
+export const cutShort = (details: string): Status => ({ code: CANCELLED, details });
+
 /** Whatever is not known to be a refusal counts as unanswered, since it may have been applied. */
 export function toStoreError(host: string, { code, details }: Status): StoreError {
   const refusal = REFUSALS.find(([pattern]) => pattern.test(details))?.[1];

@@ -1,7 +1,7 @@
 // A unary gRPC call, as the one HTTP/2 request that it is.
 import { constants, type ClientHttp2Session, type OutgoingHttpHeaders } from 'node:http2';
 import { unescape } from 'node:querystring';
-import { CANCELLED, type Status } from './failures';
+import { cutShort, type Status } from './failures';
 
 /**
  * The deadline is all that keeps the process alive during a call, since gRPC holds the socket open
@@ -17,8 +17,6 @@ export const UNARY_HEADERS = {
   'content-type': 'application/grpc',
   te: 'trailers',
 };
-
-const cutShort = (details: string): Status => ({ code: CANCELLED, details });
 
 function frame(message: Buffer): Buffer {
   const framed = Buffer.allocUnsafe(PREFIX_BYTES + message.length);
