@@ -64,7 +64,7 @@ export function leavePart(keys: readonly string[], token: number): Part {
     kind: 'leave',
     when: keys.map((key) => ({
       key,
-      end: undefined,
+      end: undefined, // The same shape as a join's compare, for the encoder's sake.
       revision: 'create',
       is: '<',
       value: token + 1,
