@@ -96,6 +96,12 @@ export class LockDeniedError extends LockError {
   }
 }
 
+/** The hosts cannot keep a lock safe: they belong to two clusters, or run a faulty release of etcd. */
+export class LockClusterError extends LockError {
+  override readonly name = 'LockClusterError';
+  readonly code = 'LOCK_CLUSTER';
+}
+
 /** The client is closed. */
 export class LockClosedError extends LockError {
   override readonly name = 'LockClosedError';

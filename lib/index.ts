@@ -1,6 +1,7 @@
 export {
   FencedError,
   LockClosedError,
+  LockClusterError,
   LockDeniedError,
   LockError,
   LockHeldError,

@@ -1,5 +1,5 @@
 import { checkText } from '../arguments';
-import { coreOf, type LockClient } from '../locks/client';
+import { contextOf, type LockClient } from '../locks/client';
 import type { EntryInfo, NamedLockState } from '../queue/inspect';
 import { wholeNumber, type Invocation } from './command-line';
 import { formatDuration } from './duration';
@@ -30,7 +30,7 @@ export async function list(client: LockClient, _: Invocation, output: Output): P
       rows.push([shown(name)].concat(cellsOf(holder, now), String(waiters.length)));
     }
   }
-  const { prefix } = coreOf(client).keys;
+  const { prefix } = contextOf(client).keys;
   await output.write(rows.length > 1 ? table(rows) : `No lock is held under ${shown(prefix)}`);
 }
 

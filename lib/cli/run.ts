@@ -4,7 +4,7 @@ import { LockHeldError, LockLostError, type LossReason } from '../errors';
 import { timingOf } from '../lease/timing';
 import type { LockClient } from '../locks/client';
 import { Lock } from '../locks/lock';
-import { TTL_MS } from '../locks/terms';
+import { TTL_MS } from '../locks/config';
 import { onTerminal, statusOf } from './child';
 import type { Flags, Invocation } from './command-line';
 import { durationOf } from './duration';

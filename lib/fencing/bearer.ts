@@ -1,6 +1,6 @@
 import { checkNames, checkToken } from '../arguments';
 import { FencedError, type LockName } from '../errors';
-import { Grant } from '../locks/grant';
+import { LockHold } from '../locks/lock-hold';
 import type { Call, Fence } from './target';
 
 /** A hold, or the `{ name, token }` that `JSON.stringify` makes of one. */
@@ -13,21 +13,21 @@ export interface NamedToken {
  * The grant behind `hold`, unless it is a plain name and token. Refuses one that cannot fence.
  * @internal
  */
-export function grantOf(hold: unknown): Grant | undefined {
-  if (!(hold instanceof Grant)) return undefined;
+export function grantOf(hold: unknown): LockHold | undefined {
+  if (!(hold instanceof LockHold)) return undefined;
   if (!hold.exclusive) {
     throw new TypeError(
       'A shared or semaphore hold cannot fence writes, because others hold the lock with it. ' +
         'Take an exclusive lock.',
     );
   }
-  return hold as Grant;
+  return hold as LockHold;
 }
 
 /** Presents a token to a target, and keeps the hold behind it, if any, and the target in step. */
 export class Bearer {
   readonly fence: Fence;
-  readonly #grant: Grant | undefined;
+  readonly #grant: LockHold | undefined;
 
   constructor(hold: NamedToken | null | undefined) {
     if (typeof hold !== 'object' || hold === null || !('token' in (hold as object))) {

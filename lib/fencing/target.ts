@@ -31,4 +31,10 @@ export interface Target<Input, Output = void> {
    * lower one with `FencedError`.
    */
   open(fence: Fence, call: Call): Promise<Write<Input, Output>>;
+  /**
+   * Only for a target that keeps a fence for each name. First raises the target's floor to `floor`,
+   * so that it refuses every lower token of a name without a fence. Then removes the fences below the
+   * floor, in pages, and resolves to how many it removed.
+   */
+  prune?(floor: number, call: Call): Promise<number>;
 }

@@ -2,7 +2,7 @@ import { Readable } from 'node:stream';
 import { onAbort, untilAborted } from '../abort';
 import { checkNumber, checkOptions, checkSignal } from '../arguments';
 import { Alarm, systemClock } from '../clock';
-import { Nesting } from '../nesting';
+import { AsyncScopes } from '../async-context';
 import { Bearer, type NamedToken } from './bearer';
 import { closeUnread } from './content';
 import type { Call, Target, Write } from './target';
@@ -21,7 +21,7 @@ export type Written<Given, Output> = Given extends (tx: never) => infer Result
   : Output;
 
 /** The writes whose callbacks are running. */
-const callbacks = new Nesting<{ readonly writer: object }>();
+const callbacks = new AsyncScopes<{ readonly writer: object }>();
 
 /** Writes to one target under one token. Its writes reach the target one at a time, in order. */
 export class FencedWriter<Input, Output = void> {

@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { checkNumber, checkOptions } from '../arguments';
-import { coreOf, type LockClient } from '../locks/client';
+import { contextOf, type LockClient } from '../locks/client';
 import { accessCheck } from './access';
 import { bodyOf, fieldsInQuery, nameIn } from './input';
 import { Operations } from './operations';
@@ -78,7 +78,7 @@ export function lockHandler(client: LockClient, options: LockHandlerOptions = {}
   checkOptions('lockHandler', options, ['bearerToken', 'maxWaiters']);
   const { bearerToken, maxWaiters = 10_000 } = options;
   const checkAccess = accessCheck(bearerToken);
-  const api = new Operations(coreOf(client), checkNumber('maxWaiters', maxWaiters, { min: 0 }));
+  const api = new Operations(contextOf(client), checkNumber('maxWaiters', maxWaiters, { min: 0 }));
 
   async function answer(request: IncomingMessage, response: ServerResponse): Promise<Reply> {
     checkAccess(request);

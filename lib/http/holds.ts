@@ -1,9 +1,9 @@
 import { PROOF_OF_MAJORITY } from '../lease/renewal';
-import type { Core } from '../locks/core';
+import type { ClientContext } from '../locks/client-context';
 import { Batcher } from '../queue/batcher';
 import { encodeLabel, labelOf, type Label } from '../queue/claim';
 import { readFront } from '../queue/parts';
-import type { Compare, LeaseId, Read, Row } from '../store/store';
+import type { Compare, LeaseId, Read, KeyValue } from '../store/store';
 
 /** How a caller names its hold. */
 export interface HoldId {
@@ -13,11 +13,11 @@ export interface HoldId {
 }
 
 interface Found {
-  readonly row: Row;
+  readonly row: KeyValue;
   readonly label: Label & { readonly seconds: number };
 }
 
-function unchanged({ key, modRevision }: Row): Compare {
+function unchanged({ key, modRevision }: KeyValue): Compare {
   return { key, revision: 'mod', is: '=', value: modRevision };
 }
 
@@ -26,23 +26,25 @@ export class DetachedHolds {
   /** Not the client's, where a renewal's read could wait behind a flood of joins. */
   readonly #batcher: Batcher;
 
-  constructor(private readonly core: Core) {
-    this.#batcher = new Batcher(core.link);
+  constructor(private readonly core: ClientContext) {
+    this.#batcher = new Batcher(core.requester);
   }
 
   /** The entry at the front of a lock's queue, which holds it. */
-  async front(name: string): Promise<Row | undefined> {
+  async front(name: string): Promise<KeyValue | undefined> {
     return (await this.#read(readFront(this.core.keys.queue(name))))[0];
   }
 
-  queue(name: string): Promise<readonly Row[]> {
+  queue(name: string): Promise<readonly KeyValue[]> {
     return this.#read({ op: 'read', ...this.core.keys.queue(name) });
   }
 
   /** The whole seconds that an entry has left unless it is renewed. Null where it has no lease. */
-  async secondsLeft({ lease }: Row): Promise<number | null> {
+  async secondsLeft({ lease }: KeyValue): Promise<number | null> {
     if (lease === '0') return null;
-    const state = await this.core.link.call((store, timeoutMs) => store.describe(lease, timeoutMs));
+    const state = await this.core.requester.call((store, timeoutMs) =>
+      store.describe(lease, timeoutMs),
+    );
     return state?.remainingSeconds ?? 0;
   }
 
@@ -85,7 +87,7 @@ export class DetachedHolds {
   /** A leader that is cut off still acknowledges keepalives, so a majority has to confirm this. */
   #keepAlive({ row, label }: Found): Promise<number | undefined> {
     const proof = { ...PROOF_OF_MAJORITY, when: [unchanged(row)] };
-    return this.core.link.call(async (store, timeoutMs) => {
+    return this.core.requester.call(async (store, timeoutMs) => {
       if (!(await store.keepAlive(row.lease, timeoutMs))) return undefined;
       return (await store.txn(proof, timeoutMs)).succeeded ? label.seconds : undefined;
     });
@@ -93,7 +95,7 @@ export class DetachedHolds {
 
   /** A lease's TTL is fixed, so the key moves to a new one. Its create revision stays. */
   async #move({ row, label }: Found, seconds: number): Promise<number | undefined> {
-    const { link } = this.core;
+    const { requester: link } = this.core;
     const lease = await link.call((store, timeoutMs) => store.grant(seconds, timeoutMs));
     const value = encodeLabel({ ...label, seconds: lease.ttlSeconds });
     const { succeeded, results } = await link.call((store, timeoutMs) =>
@@ -113,12 +115,14 @@ export class DetachedHolds {
   }
 
   /** Every request starts with a read, so those that arrive together share a transaction. */
-  async #read(read: Read): Promise<readonly Row[]> {
-    const snapshot = await this.core.link.serve((wanted) => this.#batcher.read([read], wanted));
+  async #read(read: Read): Promise<readonly KeyValue[]> {
+    const snapshot = await this.core.requester.serve((wanted) =>
+      this.#batcher.read([read], wanted),
+    );
     return snapshot?.view[0] ?? [];
   }
 
   #revoke(lease: LeaseId): Promise<void> {
-    return this.core.link.call((store, timeoutMs) => store.revoke(lease, timeoutMs));
+    return this.core.requester.call((store, timeoutMs) => store.revoke(lease, timeoutMs));
   }
 }

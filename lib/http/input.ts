@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import type { IncomingMessage } from 'node:http';
 import { checkHolder, checkNumber, checkText, checkToken } from '../arguments';
 import { quote } from '../errors';
-import { TTL_MS } from '../locks/terms';
+import { TTL_MS } from '../locks/config';
 import { Problem } from './problems';
 
 const ROOT = '/v1/locks/';

@@ -1,7 +1,7 @@
 import { LockHeldError, quote } from '../errors';
-import type { Core } from '../locks/core';
+import type { ClientContext } from '../locks/client-context';
 import { stateOf, type EntryInfo } from '../queue/inspect';
-import type { Row } from '../store/store';
+import type { KeyValue } from '../store/store';
 import { DetachedHolds, type HoldId } from './holds';
 import { fieldsOf } from './input';
 import { Problem, type Reply } from './problems';
@@ -29,7 +29,7 @@ export class Operations {
   #waiters = 0;
 
   constructor(
-    private readonly core: Core,
+    private readonly core: ClientContext,
     private readonly maxWaiters: number,
   ) {
     this.#holds = new DetachedHolds(core);
@@ -45,7 +45,7 @@ export class Operations {
 
     const { token, lease } = await this.#take(wish);
     try {
-      const age = this.core.link.clock.now() - lease.sentAt;
+      const age = this.core.requester.clock.now() - lease.sentAt;
       if (wait > 0 && age > FRESH_MS && !(await this.#holds.renew({ name, holder, token }))) {
         throw await this.#held(await this.#holds.front(name));
       }
@@ -102,7 +102,7 @@ export class Operations {
     }
   }
 
-  async #held(front: Row | undefined): Promise<Problem> {
+  async #held(front: KeyValue | undefined): Promise<Problem> {
     const seconds = front ? await this.#holds.secondsLeft(front) : 0;
     const detail =
       seconds === null

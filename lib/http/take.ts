@@ -1,9 +1,9 @@
 import { revokeWithin, type Lease } from '../lease/lease';
 import { LeasePool } from '../lease/pool';
-import type { Core } from '../locks/core';
+import type { ClientContext } from '../locks/client-context';
 import { Batcher } from '../queue/batcher';
 import { encodeLabel, EXCLUSIVE } from '../queue/claim';
-import { CALL_TIMEOUT_MS } from '../store/store';
+import { FAILOVER_MS } from '../store/store';
 
 export interface Wish {
   readonly name: string;
@@ -23,18 +23,21 @@ interface Taken {
  * Revokes leases in the background, which also shuts out any join that is still on its way. A
  * client that is closing gives that a moment, as it does for its own leases.
  */
-export function discard(core: Core, leases: readonly Lease[]): void {
+export function discard(core: ClientContext, leases: readonly Lease[]): void {
   if (leases.length === 0) return;
   core.keepOpen();
   for (const lease of leases) lease.forget();
-  void revokeWithin(core.link.clock, CALL_TIMEOUT_MS, leases).then(() => core.letClose());
+  void revokeWithin(core.requester.clock, FAILOVER_MS, leases).then(() => core.letClose());
 }
 
 /**
  * Queues as any other caller does, but on a lease of its own. The client renews that lease during
  * the wait, and forgets it at the grant.
  */
-export function take(core: Core, { name, holder, seconds, waitMs, signal }: Wish): Promise<Taken> {
+export function take(
+  core: ClientContext,
+  { name, holder, seconds, waitMs, signal }: Wish,
+): Promise<Taken> {
   const pool = new LeasePool(core.queues, seconds * 1000);
   const discardAll = () => {
     discard(core, [...pool.leases]);
@@ -48,10 +51,10 @@ export function take(core: Core, { name, holder, seconds, waitMs, signal }: Wish
       holder,
       leases: pool,
       // Alone on its lease, the entry can share no transaction, so it waits for none.
-      route: { batcher: new Batcher(core.link), watches: core.queues.watches },
+      route: { batcher: new Batcher(core.requester), watches: core.queues.watches },
       timeoutMs: waitMs,
       signal,
-      startedAt: core.link.clock.now(),
+      startedAt: core.requester.clock.now(),
       label: ({ timing }) =>
         encodeLabel({
           holder,

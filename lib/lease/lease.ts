@@ -1,5 +1,5 @@
 import { Alarm, type Clock } from '../clock';
-import type { Link } from '../store/link';
+import type { Requester } from '../requests/requester';
 import type { LeaseId } from '../store/store';
 import { Renewal } from './renewal';
 import type { Eviction, Tenant } from './tenant';
@@ -7,7 +7,7 @@ import type { Timing } from './timing';
 
 /** What all the leases of a client share. */
 export interface LeaseContext {
-  readonly link: Link;
+  readonly link: Requester;
   /** The key whose mod revision fences a lease's own late requests. */
   guardKey(lease: LeaseId): string;
   /** Removes a key that no tenant answers for, if it was created by `revision`. */
@@ -116,7 +116,7 @@ export class Lease {
   /** Keeps trying until etcd answers or the client closes. */
   async revoke(): Promise<void> {
     await this.context.link
-      .persist(
+      .retryWhile(
         (store) => store.revoke(this.id, this.timing.callTimeoutMs),
         () => true,
       )

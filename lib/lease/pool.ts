@@ -49,7 +49,7 @@ export class LeasePool {
     const { link } = this.#context;
     let failure: unknown;
     try {
-      await link.persist(
+      await link.retryWhile(
         async (store) => {
           const sentAt = link.clock.now();
           const { callTimeoutMs } = timingOf(this.#ttlMs);

@@ -25,7 +25,7 @@ export class Renewal {
     const lease = this.#lease;
     const { link } = lease.context;
     return link
-      .persist(
+      .retryWhile(
         (store) => this.#attempt(store),
         () => lease.valid() && lease.worthRenewing(link.clock.now()),
       )

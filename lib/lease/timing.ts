@@ -1,4 +1,4 @@
-import { CALL_TIMEOUT_MS } from '../store/store';
+import { FAILOVER_MS } from '../store/store';
 
 /** Every duration that follows from a lease's TTL. */
 export interface Timing {
@@ -17,7 +17,7 @@ export interface Timing {
 const USUAL_MIN_TTL_MS = 2000;
 
 export function timingOf(ttlMs: number): Timing {
-  const callTimeoutMs = Math.min(Math.max(ttlMs, USUAL_MIN_TTL_MS) / 4, CALL_TIMEOUT_MS);
+  const callTimeoutMs = Math.min(Math.max(ttlMs, USUAL_MIN_TTL_MS) / 4, FAILOVER_MS);
   return {
     ttlMs,
     validityMs: ttlMs - Math.max(ttlMs / 10, 200),

@@ -5,8 +5,8 @@ import { encodeLabel, type Claim } from '../queue/claim';
 import type { Entry, Route } from '../queue/entry';
 import type { Request } from '../queue/request';
 import { announce } from './events';
-import { Grant } from './grant';
-import type { Terms } from './terms';
+import { LockHold } from './lock-hold';
+import type { LockConfig } from './config';
 
 /** How long to wait for a lock. */
 export interface WaitOptions {
@@ -39,11 +39,11 @@ class Acquisition<Name extends LockName> implements Request {
   readonly startedAt: number;
 
   constructor(
-    private readonly terms: Terms<Name>,
+    private readonly terms: LockConfig<Name>,
     readonly claim: Claim,
     options: WaitOptions,
     private readonly value: string | undefined,
-    private readonly resolve: (hold: Grant<Name>) => void,
+    private readonly resolve: (hold: LockHold<Name>) => void,
     private readonly reject: (error: unknown) => void,
   ) {
     this.name = terms.name;
@@ -52,7 +52,7 @@ class Acquisition<Name extends LockName> implements Request {
     this.leases = terms.core.queues.pool(terms.ttlMs);
     this.timeoutMs = options.timeoutMs ?? Infinity;
     this.signal = options.signal;
-    this.startedAt = terms.core.link.clock.now();
+    this.startedAt = terms.core.requester.clock.now();
   }
 
   get route(): Route {
@@ -69,7 +69,7 @@ class Acquisition<Name extends LockName> implements Request {
   }
 
   granted(entry: Entry): void {
-    this.resolve(new Grant(this.terms, entry, this.claim.mode === 'exclusive', this.signal));
+    this.resolve(new LockHold(this.terms, entry, this.claim.mode === 'exclusive', this.signal));
     announce(this.terms, 'acquired', () => ({ ...this.#summary(), token: entry.token }));
   }
 
@@ -79,17 +79,17 @@ class Acquisition<Name extends LockName> implements Request {
   }
 
   #summary(): { name: Name; waitedMs: number } {
-    return { name: this.name, waitedMs: this.terms.core.link.clock.now() - this.startedAt };
+    return { name: this.name, waitedMs: this.terms.core.requester.clock.now() - this.startedAt };
   }
 }
 
 /** @internal The one acquisition from which every public form derives. */
 export function acquire<Name extends LockName>(
-  terms: Terms<Name>,
+  terms: LockConfig<Name>,
   claim: Claim,
   options: WaitOptions,
   value?: string,
-): Promise<Grant<Name>> {
+): Promise<LockHold<Name>> {
   return new Promise((resolve, reject) => {
     terms.core.queues.request(new Acquisition(terms, claim, options, value, resolve, reject));
   });
@@ -97,9 +97,9 @@ export function acquire<Name extends LockName>(
 
 /** @internal */
 export function tryAcquire<Name extends LockName>(
-  terms: Terms<Name>,
+  terms: LockConfig<Name>,
   claim: Claim,
-): Promise<Grant<Name> | null> {
+): Promise<LockHold<Name> | null> {
   return acquire(terms, claim, { timeoutMs: 0 }).catch((error: unknown) => {
     if (error instanceof LockHeldError) return null;
     throw error;

@@ -13,10 +13,10 @@ import type { LockName } from '../errors';
 import type { LockState, NamedLockState } from '../queue/inspect';
 import { Keys } from '../queue/keys';
 import { EtcdStore } from '../store/etcd-store';
-import { Link } from '../store/link';
+import { Requester } from '../requests/requester';
 import type { EtcdOptions } from '../store/options';
 import type { Store } from '../store/store';
-import { Core } from './core';
+import { ClientContext } from './client-context';
 import { LockEmitter } from './events';
 import { logForm } from './log-form';
 
@@ -53,10 +53,10 @@ const OPTIONS = [
 ];
 const MAX_PREFIX_BYTES = 256;
 
-const cores = new WeakMap<object, Core>();
+const cores = new WeakMap<object, ClientContext>();
 
 /** @internal */
-export function coreOf(client: LockClient): Core {
+export function contextOf(client: LockClient): ClientContext {
   const core = cores.get(client);
   if (!core) throw new TypeError('client must be a LockClient.');
   return core;
@@ -64,7 +64,7 @@ export function coreOf(client: LockClient): Core {
 
 /** Owns the connections to etcd and the leases. One for each process is usual. */
 export class LockClient extends LockEmitter implements AsyncDisposable {
-  readonly #core: Core;
+  readonly #core: ClientContext;
   #closed: Promise<void> | undefined;
 
   /** Checks the options and does no I/O. */
@@ -81,8 +81,8 @@ export class LockClient extends LockEmitter implements AsyncDisposable {
     checkHolder(holder);
     checkNumber('unavailableTimeoutMs', unavailableTimeoutMs, { min: 1 });
     const { store, clock } = backend ?? { store: new EtcdStore(options), clock: systemClock };
-    const link = new Link(store, clock, unavailableTimeoutMs);
-    this.#core = new Core(this, link, new Keys(prefix), holder);
+    const link = new Requester(store, clock, unavailableTimeoutMs);
+    this.#core = new ClientContext(this, link, new Keys(prefix), holder);
     cores.set(this, this.#core);
   }
 
@@ -124,7 +124,7 @@ export class LockClient extends LockEmitter implements AsyncDisposable {
 
   /** @internal */
   [inspect.custom](): string {
-    const { link, keys, holder } = this.#core;
+    const { requester: link, keys, holder } = this.#core;
     return logForm('LockClient', { hosts: link.store.hosts, prefix: keys.prefix, holder });
   }
 }

@@ -2,8 +2,8 @@ import { Alarm } from '../clock';
 import { labelOf } from '../queue/claim';
 import { readFront } from '../queue/parts';
 import { LOOK_AGAIN_MS } from '../queue/waiter';
-import type { Row } from '../store/store';
-import type { Core } from './core';
+import type { KeyValue } from '../store/store';
+import type { ClientContext } from './client-context';
 
 /** The candidate at the front of an election's queue. */
 export interface Leader {
@@ -16,7 +16,7 @@ export interface Leader {
 }
 
 /** @internal */
-export function leaderOf(front: Row | undefined): Leader | null {
+export function leaderOf(front: KeyValue | undefined): Leader | null {
   if (!front) return null;
   const { holder, value } = labelOf(front);
   return { holder, token: front.createRevision, value };
@@ -24,10 +24,10 @@ export function leaderOf(front: Row | undefined): Leader | null {
 
 /** @internal */
 export async function frontOf(
-  { link, keys }: Core,
+  { requester: link, keys }: ClientContext,
   name: string,
   signal?: AbortSignal,
-): Promise<Row | undefined> {
+): Promise<KeyValue | undefined> {
   const [rows] = await link.read([readFront(keys.queue(name))], signal);
   return rows?.[0];
 }
@@ -37,13 +37,13 @@ export async function frontOf(
  * the client closes. The watch only says when to read, so nothing depends on etcd's history.
  */
 export async function* observeLeader(
-  core: Core,
+  core: ClientContext,
   name: string,
   signal: AbortSignal | undefined,
 ): AsyncGenerator<Leader | null, void, undefined> {
-  const { link } = core;
+  const { requester: link } = core;
   /** Unset during a read, when a change to any key could be news. */
-  let front: Row | undefined;
+  let front: KeyValue | undefined;
   let lookAgain: () => void = () => undefined;
   const alarm = new Alarm(link.clock, () => lookAgain());
   const ending = core.untilClosing(signal);
@@ -61,7 +61,7 @@ export async function* observeLeader(
     for (let last: number | undefined; ;) {
       const changed = new Promise<void>((resolve) => (lookAgain = resolve));
       front = undefined;
-      front = await link.outlast(() => frontOf(core, name, ending.signal));
+      front = await link.retryThroughOutages(() => frontOf(core, name, ending.signal));
       ending.signal.throwIfAborted();
       alarm.ringBy(link.clock.now() + LOOK_AGAIN_MS);
       const token = front?.createRevision ?? 0;

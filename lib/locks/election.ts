@@ -4,13 +4,13 @@ import { checkOptions, checkSignal, checkText, checkType } from '../arguments';
 import { FencedError, LockLostError } from '../errors';
 import { EXCLUSIVE } from '../queue/claim';
 import { acquire, checkWaitOptions, WAIT_OPTIONS, type WaitOptions } from './acquire';
-import { coreOf, type LockClient } from './client';
+import { contextOf, type LockClient } from './client';
 import { frontOf, leaderOf, observeLeader, type Leader } from './election-leader';
 import { LockEmitter } from './events';
-import type { Grant } from './grant';
+import type { LockHold } from './lock-hold';
 import type { Hold } from './hold';
 import { runUnder } from './run';
-import { LEASE_OPTIONS, logTerms, termsOf, type LeaseOptions, type Terms } from './terms';
+import { LEASE_OPTIONS, logTerms, termsOf, type LeaseOptions, type LockConfig } from './config';
 
 /** As for a lock, except that `stallTimeoutMs` defaults to `Infinity`: an idle leader is normal. */
 export type ElectionOptions = LeaseOptions;
@@ -32,14 +32,17 @@ const leading = new Map<string, Promise<unknown>>();
 
 /** Chooses one leader among the callers of `run`, in their order of arrival. */
 export class Election extends LockEmitter {
-  readonly #terms: Terms<string>;
+  readonly #terms: LockConfig<string>;
 
   /** Does no I/O. */
   constructor(client: LockClient, name: string, options: ElectionOptions = {}) {
     super();
     checkOptions('Election', options, LEASE_OPTIONS);
     const { ttlMs, stallTimeoutMs = Infinity } = options;
-    this.#terms = termsOf(this, coreOf(client), checkText('name', name), { ttlMs, stallTimeoutMs });
+    this.#terms = termsOf(this, contextOf(client), checkText('name', name), {
+      ttlMs,
+      stallTimeoutMs,
+    });
   }
 
   /**
@@ -57,7 +60,9 @@ export class Election extends LockEmitter {
     const campaign = () => acquire(this.#terms, EXCLUSIVE, { timeoutMs, signal }, value);
     try {
       for (let loss: LockLostError | undefined; ;) {
-        const hold = await (timeoutMs === undefined ? core.link.outlast(campaign) : campaign());
+        const hold = await (timeoutMs === undefined
+          ? core.requester.retryThroughOutages(campaign)
+          : campaign());
         try {
           if (loss && isAheadOfEtcd(loss.cause, hold)) throw loss;
           // Another call's term, which was lost, may still be winding down.
@@ -93,10 +98,10 @@ export class Election extends LockEmitter {
   /** The same for every client of one cluster and prefix, once each has had a hold. */
   get #id(): string {
     const { core, name } = this.#terms;
-    return `${core.link.store.clusterId} ${core.keys.queue(name).key}`;
+    return `${core.requester.store.clusterId} ${core.keys.queue(name).key}`;
   }
 
-  #lead<T>(hold: Grant<string>, fn: (hold: Hold) => T): Promise<Awaited<T>> {
+  #lead<T>(hold: LockHold<string>, fn: (hold: Hold) => T): Promise<Awaited<T>> {
     return runUnder(this.#terms, hold, () => {
       const term = Promise.resolve(fn(hold));
       const end = () => leading.delete(this.#id);
@@ -112,6 +117,6 @@ export class Election extends LockEmitter {
 }
 
 /** A target has seen a token that etcd has yet to issue, so it would refuse term after term. */
-function isAheadOfEtcd(refusal: unknown, hold: Grant): boolean {
+function isAheadOfEtcd(refusal: unknown, hold: LockHold): boolean {
   return refusal instanceof FencedError && refusal.highest > hold.token;
 }

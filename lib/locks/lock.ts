@@ -3,14 +3,14 @@ import { checkOptions, checkType } from '../arguments';
 import type { LockName } from '../errors';
 import { EXCLUSIVE, SHARED, type Claim } from '../queue/claim';
 import { acquire, checkWaitOptions, tryAcquire, WAIT_OPTIONS, type WaitOptions } from './acquire';
-import { coreOf, type LockClient } from './client';
+import { contextOf, type LockClient } from './client';
 import { isEventName, LockEmitter, type LockEvents } from './events';
-import type { Grant } from './grant';
+import type { LockHold } from './lock-hold';
 import type { Hold } from './hold';
 import { runOnce, type OnceOptions, type OnceResult } from './once';
 import { runReentrant } from './reentrancy';
 import { runUnder } from './run';
-import { LEASE_OPTIONS, logTerms, termsOf, type LeaseOptions, type Terms } from './terms';
+import { LEASE_OPTIONS, logTerms, termsOf, type LeaseOptions, type LockConfig } from './config';
 
 /** What every hold of a lock has in common. */
 export interface LockOptions extends LeaseOptions {
@@ -40,7 +40,7 @@ function claimFor({ mode = 'exclusive' }: { mode?: unknown }): Claim {
 }
 
 class Lock<Name extends LockName = string> extends LockEmitter {
-  readonly #terms: Terms<Name>;
+  readonly #terms: LockConfig<Name>;
   readonly #reentrant: boolean;
 
   constructor(client: LockClient, name: Name, options: LockOptions = {}) {
@@ -49,7 +49,7 @@ class Lock<Name extends LockName = string> extends LockEmitter {
     const { reentrant = false } = options;
     checkType('reentrant', reentrant, 'boolean');
     this.#reentrant = reentrant;
-    this.#terms = termsOf(this, coreOf(client), name, options);
+    this.#terms = termsOf(this, contextOf(client), name, options);
   }
 
   /**
@@ -74,7 +74,7 @@ class Lock<Name extends LockName = string> extends LockEmitter {
   ): Promise<OnceResult<Awaited<T>>>;
   override once(id: string, fn: (argument: never) => unknown, options?: OnceOptions): unknown {
     if (options === undefined && isEventName(id)) return super.once(id, fn as never);
-    const job = { runId: id, fn: fn as (hold: Grant) => unknown, options: options ?? {} };
+    const job = { runId: id, fn: fn as (hold: LockHold) => unknown, options: options ?? {} };
     return runOnce(this.#terms.core.records, job, (work, wait) => this.#withLock(work, wait));
   }
 
@@ -95,7 +95,10 @@ class Lock<Name extends LockName = string> extends LockEmitter {
     return logTerms('Lock', this.#terms);
   }
 
-  async #withLock<T>(fn: (hold: Grant<Name>) => T, options: AcquireOptions): Promise<Awaited<T>> {
+  async #withLock<T>(
+    fn: (hold: LockHold<Name>) => T,
+    options: AcquireOptions,
+  ): Promise<Awaited<T>> {
     checkType('The callback of withLock', fn, 'function');
     checkWaitOptions('withLock', options, ACQUIRE_OPTIONS);
     const claim = claimFor(options);

@@ -1,6 +1,6 @@
 import { DAY_MS, type Clock } from '../clock';
 import type { Keys } from '../queue/keys';
-import { CALL_TIMEOUT_MS, type LeaseId, type Op, type Store } from '../store/store';
+import { FAILOVER_MS, type LeaseId, type Op, type Store } from '../store/store';
 
 /** A lease is this much longer than its records need, and takes new ones until that is used up. */
 const SLACK = 0.01;
@@ -55,16 +55,16 @@ export class RecordLeases {
   }
 
   async #grant(store: Store, ttlSeconds: number): Promise<LeaseId> {
-    const { id } = await store.grant(ttlSeconds, CALL_TIMEOUT_MS);
+    const { id } = await store.grant(ttlSeconds, FAILOVER_MS);
     const now = Date.now();
     const key = `${this.#dueKey(now + ttlSeconds * 1000)}-${BigInt(id).toString(16)}`;
     const success: Op[] = [
       { op: 'read', key: this.#dueKey(0), end: this.#dueKey(now - MAX_SKEW_MS), limit: MAX_SWEPT },
       { op: 'put', key, value: '', lease: id },
     ];
-    const { results } = await store.txn({ when: [], success, failure: [] }, CALL_TIMEOUT_MS);
+    const { results } = await store.txn({ when: [], success, failure: [] }, FAILOVER_MS);
     const overdue = results[0]?.rows ?? [];
-    await Promise.allSettled(overdue.map(({ lease }) => store.revoke(lease, CALL_TIMEOUT_MS)));
+    await Promise.allSettled(overdue.map(({ lease }) => store.revoke(lease, FAILOVER_MS)));
     return id;
   }
 

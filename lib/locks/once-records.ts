@@ -1,7 +1,7 @@
 import type { Keys } from '../queue/keys';
-import type { Link } from '../store/link';
+import type { Requester } from '../requests/requester';
 import { failedAs, type Compare, type LeaseId, type Store } from '../store/store';
-import type { Grant } from './grant';
+import type { LockHold } from './lock-hold';
 import { RecordLeases } from './once-leases';
 
 /** The records of completed runs. One counts for as long as its key exists, whatever its value. */
@@ -9,21 +9,21 @@ export class Records {
   readonly #leases: RecordLeases;
 
   constructor(
-    private readonly link: Link,
+    private readonly link: Requester,
     private readonly keys: Keys,
     private readonly holder: string,
   ) {
     this.#leases = new RecordLeases(link.clock, keys);
   }
 
-  async has(hold: Grant, runId: string): Promise<boolean> {
+  async has(hold: LockHold, runId: string): Promise<boolean> {
     const key = this.#keyOf(hold, runId);
     const [rows = []] = await this.link.read([{ op: 'read', key }], hold.signal);
     return rows.length > 0;
   }
 
   /** Resolves to false, having written nothing, where the hold's entry is no longer in etcd. */
-  add(hold: Grant, runId: string, keepMs: number): Promise<boolean> {
+  add(hold: LockHold, runId: string, keepMs: number): Promise<boolean> {
     const { token } = hold;
     const key = this.#keyOf(hold, runId);
     const value = JSON.stringify({
@@ -55,7 +55,7 @@ export class Records {
     });
   }
 
-  #keyOf({ names }: Grant, runId: string): string {
+  #keyOf({ names }: LockHold, runId: string): string {
     return this.keys.internal('once', ...names, runId);
   }
 }

@@ -2,7 +2,7 @@ import { checkNumber, checkText, checkType } from '../arguments';
 import { DAY_MS } from '../clock';
 import { LockLostError, quote, WriteUnknownError } from '../errors';
 import { checkWaitOptions, WAIT_OPTIONS, type WaitOptions } from './acquire';
-import type { Grant } from './grant';
+import type { LockHold } from './lock-hold';
 import type { Records } from './once-records';
 
 /** How long `once` waits for the lock, and how long it remembers the run. */
@@ -23,7 +23,7 @@ const UNGATED = { timeoutMs: Infinity };
 /** Resolves to whether the run is now on record. Where it is not, the hold is lost. */
 async function record(
   records: Records,
-  hold: Grant,
+  hold: LockHold,
   runId: string,
   keepMs: number,
 ): Promise<boolean> {
@@ -39,8 +39,8 @@ async function record(
 /** @internal Runs a job through `withLock`, unless it is on record, and records it before the release. */
 export async function runOnce(
   records: Records,
-  { runId, fn, options }: { runId: string; fn: (hold: Grant) => unknown; options: OnceOptions },
-  withLock: (work: (hold: Grant) => Promise<unknown>, wait: WaitOptions) => Promise<unknown>,
+  { runId, fn, options }: { runId: string; fn: (hold: LockHold) => unknown; options: OnceOptions },
+  withLock: (work: (hold: LockHold) => Promise<unknown>, wait: WaitOptions) => Promise<unknown>,
 ): Promise<OnceResult<unknown>> {
   checkText('runId', runId);
   checkType('The callback of once', fn, 'function');
@@ -50,7 +50,7 @@ export async function runOnce(
 
   /** What the record says, which stands whatever becomes of the hold afterwards. */
   let onRecord: Promise<OnceResult<unknown> | undefined> | undefined;
-  const work = async (hold: Grant) => {
+  const work = async (hold: LockHold) => {
     if (await hold.waitFor(records.has(hold, runId), UNGATED)) {
       onRecord = Promise.resolve({ ran: false });
       return undefined;

@@ -1,21 +1,21 @@
 import { onAbort } from '../abort';
 import { quote, type LockName } from '../errors';
-import { Nesting } from '../nesting';
+import { AsyncScopes } from '../async-context';
 import type { Claim } from '../queue/claim';
 import { acquire, type WaitOptions } from './acquire';
-import type { Core } from './core';
-import type { Grant } from './grant';
+import type { ClientContext } from './client-context';
+import type { LockHold } from './lock-hold';
 import { runUnder } from './run';
-import type { Terms } from './terms';
+import type { LockConfig } from './config';
 
 /** A hold of a reentrant lock, and how many calls are running under it. */
 interface Scope {
-  readonly core: Core;
-  readonly hold: Grant;
+  readonly core: ClientContext;
+  readonly hold: LockHold;
   calls: number;
 }
 
-const scopes = new Nesting<Scope>();
+const scopes = new AsyncScopes<Scope>();
 
 /** A hold that was lost still counts, so that the work under it cannot carry on under a new one. */
 function scopesInForce(): readonly Scope[] {
@@ -23,7 +23,7 @@ function scopesInForce(): readonly Scope[] {
 }
 
 /** The scope that a call joins, if any. Throws where the call would wait for its own caller. */
-function scopeFor({ core, name, names }: Terms, claim: Claim): Scope | undefined {
+function scopeFor({ core, name, names }: LockConfig, claim: Claim): Scope | undefined {
   const scope = scopesInForce().find(
     (each) => each.core === core && names.some((one) => each.hold.names.includes(one)),
   );
@@ -52,10 +52,10 @@ async function leave(scope: Scope): Promise<void> {
 
 function runIn<Name extends LockName, T>(
   scope: Scope,
-  terms: Terms<Name>,
-  fn: (hold: Grant<Name>) => T,
+  terms: LockConfig<Name>,
+  fn: (hold: LockHold<Name>) => T,
 ): Promise<Awaited<T>> {
-  const hold = scope.hold as Grant<Name>;
+  const hold = scope.hold as LockHold<Name>;
   scope.calls++;
   const work = () => scopes.run(scope, () => fn(hold));
   return runUnder(terms, hold, work, { release: () => leave(scope) });
@@ -63,10 +63,10 @@ function runIn<Name extends LockName, T>(
 
 /** Runs `fn` under the enclosing hold of these names, or else under a new one that others can join. */
 export async function runReentrant<Name extends LockName, T>(
-  terms: Terms<Name>,
+  terms: LockConfig<Name>,
   claim: Claim,
   options: WaitOptions,
-  fn: (hold: Grant<Name>) => T,
+  fn: (hold: LockHold<Name>) => T,
 ): Promise<Awaited<T>> {
   const scope = scopeFor(terms, claim);
   if (!scope) {

@@ -1,7 +1,7 @@
 import type { Timer } from '../clock';
 import { LockLostError, type LockName } from '../errors';
-import type { Grant } from './grant';
-import type { Terms } from './terms';
+import type { LockHold } from './lock-hold';
+import type { LockConfig } from './config';
 
 type Ending<T> =
   | { readonly is: 'returned'; readonly value: T }
@@ -9,11 +9,15 @@ type Ending<T> =
   | { readonly is: 'abandoned' };
 
 /** Waits for the work to end, but no longer than one TTL after the hold is lost. */
-function supervise<T>(terms: Terms, hold: Grant, work: () => T): Promise<Ending<Awaited<T>>> {
+function supervise<T>(
+  terms: LockConfig,
+  hold: LockHold,
+  work: () => T,
+): Promise<Ending<Awaited<T>>> {
   return new Promise((resolve) => {
     let timer: Timer | undefined;
     const stopListening = hold.onLoss(() => {
-      timer = terms.core.link.clock.after(terms.ttlMs, () => resolve({ is: 'abandoned' }));
+      timer = terms.core.requester.clock.after(terms.ttlMs, () => resolve({ is: 'abandoned' }));
     });
     const end = (ending: Ending<Awaited<T>>) => {
       stopListening();
@@ -45,9 +49,9 @@ function lossOf(name: LockName, loss: LockLostError, ending: Ending<unknown>): L
  * work that ran without it.
  */
 export async function runUnder<Name extends LockName, T>(
-  terms: Terms<Name>,
-  hold: Grant<Name>,
-  fn: (hold: Grant<Name>) => T,
+  terms: LockConfig<Name>,
+  hold: LockHold<Name>,
+  fn: (hold: LockHold<Name>) => T,
   share: { release(): Promise<void> } = hold,
 ): Promise<Awaited<T>> {
   const ending = await supervise(terms, hold, () => {

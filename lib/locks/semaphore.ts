@@ -2,11 +2,11 @@ import { inspect } from 'node:util';
 import { checkNumber, checkOptions, checkText, checkType } from '../arguments';
 import type { Claim } from '../queue/claim';
 import { acquire, checkWaitOptions, tryAcquire, type WaitOptions } from './acquire';
-import { coreOf, type LockClient } from './client';
+import { contextOf, type LockClient } from './client';
 import { LockEmitter } from './events';
 import type { Hold } from './hold';
 import { runUnder } from './run';
-import { LEASE_OPTIONS, logTerms, termsOf, type LeaseOptions, type Terms } from './terms';
+import { LEASE_OPTIONS, logTerms, termsOf, type LeaseOptions, type LockConfig } from './config';
 
 /** As for a lock, with the number of permits. */
 export interface SemaphoreOptions extends LeaseOptions {
@@ -22,7 +22,7 @@ const MAX_PERMITS = 1024;
  * each other, so its holds cannot open a `FencedWriter`.
  */
 export class Semaphore extends LockEmitter {
-  readonly #terms: Terms<string>;
+  readonly #terms: LockConfig<string>;
   readonly #claim: Claim;
 
   /** Does no I/O. */
@@ -31,7 +31,7 @@ export class Semaphore extends LockEmitter {
     checkOptions('Semaphore', options, ['permits', ...LEASE_OPTIONS]);
     const { permits } = options;
     checkNumber('permits', permits, { min: 1, max: MAX_PERMITS, integer: true });
-    this.#terms = termsOf(this, coreOf(client), checkText('name', name), options);
+    this.#terms = termsOf(this, contextOf(client), checkText('name', name), options);
     this.#claim = { mode: 'semaphore', permits };
   }
 

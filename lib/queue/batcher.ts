@@ -1,7 +1,7 @@
 import type { Lease } from '../lease/lease';
 import { PROOF_OF_MAJORITY } from '../lease/renewal';
-import type { Link } from '../store/link';
-import { CALL_TIMEOUT_MS, failedAs, type Read, type TxnResult } from '../store/store';
+import type { Requester } from '../requests/requester';
+import { FAILOVER_MS, failedAs, type Read, type TxnResult } from '../store/store';
 import { DROPPED, isJoin, KINDS, MAX_WEIGHT, takeBatch, weightOf } from './batch';
 import type { Backlog, Job, Outcome, Part } from './batch';
 import { fenceJoins, unfenced } from './guard';
@@ -25,13 +25,13 @@ interface Lane {
 
 /** Sends the parts that arrive together as one transaction, and sees each to an outcome. */
 export class Batcher {
-  readonly #link: Link;
+  readonly #link: Requester;
   readonly #lanes = new Map<Lease | undefined, Lane>();
   #maxWeight = MAX_WEIGHT;
   #inFlight = 0;
   #scheduled = false;
 
-  constructor(link: Link) {
+  constructor(link: Requester) {
     this.#link = link;
   }
 
@@ -150,7 +150,7 @@ export class Batcher {
       outcome = await fenceJoins(lease);
     } else if (wanted()) {
       await this.#link
-        .persist((store) => store.txn(PROOF_OF_MAJORITY, timeoutOf(lease)), wanted)
+        .retryWhile((store) => store.txn(PROOF_OF_MAJORITY, timeoutOf(lease)), wanted)
         .catch(() => undefined); // The jobs will meet the same refusal themselves.
     }
     const rest = splitOffJoins(batch, outcome);
@@ -160,7 +160,7 @@ export class Batcher {
 }
 
 function timeoutOf(lease: Lease | undefined): number {
-  return lease?.timing.callTimeoutMs ?? CALL_TIMEOUT_MS;
+  return lease?.timing.callTimeoutMs ?? FAILOVER_MS;
 }
 
 function isRepeated(job: Job): boolean {

@@ -1,4 +1,4 @@
-import type { Row } from '../store/store';
+import type { KeyValue } from '../store/store';
 
 /** What an entry asks of its queue. */
 export type Claim =
@@ -52,7 +52,7 @@ function fieldsOf(json: string): Partial<Record<string, unknown>> {
 }
 
 /** An entry that cannot be read, such as one made by `etcdctl lock`, is exclusive. */
-export function labelOf(row: Row): Label {
+export function labelOf(row: KeyValue): Label {
   const { holder, mode, permits, queuedAt, value, seconds } = fieldsOf(row.value);
   let claim = mode === 'shared' ? SHARED : EXCLUSIVE;
   if (mode === 'semaphore' && typeof permits === 'number') claim = { mode, permits };

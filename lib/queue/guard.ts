@@ -31,7 +31,7 @@ export function unfenced(lease: Lease, refusal?: unknown): Outcome {
  */
 export async function fenceJoins(lease: Lease): Promise<Outcome> {
   try {
-    const revision = await lease.context.link.persist(
+    const revision = await lease.context.link.retryWhile(
       (store) => writeGuard(store, lease),
       () => lease.valid(),
     );

@@ -1,5 +1,5 @@
-import type { Link } from '../store/link';
-import type { Read, Row, Span } from '../store/store';
+import type { Requester } from '../requests/requester';
+import type { Read, KeyValue, KeyRange } from '../store/store';
 import { labelOf, type Claim } from './claim';
 import { decide, horizonOf } from './grant-rule';
 import type { Keys } from './keys';
@@ -30,7 +30,7 @@ export interface NamedLockState extends LockState {
 export const PAGE_ROWS = 10_000;
 
 /** The state of one queue, from all its rows. */
-export function stateOf(rows: readonly Row[]): LockState {
+export function stateOf(rows: readonly KeyValue[]): LockState {
   const state: LockState = { holders: [], waiters: [] };
   const ahead: Claim[] = [];
   for (const row of rows.toSorted((a, b) => a.createRevision - b.createRevision)) {
@@ -53,7 +53,7 @@ export function stateOf(rows: readonly Row[]): LockState {
 /** Looks at queues from outside them, and removes entries by force. */
 export class Inspector {
   constructor(
-    private readonly link: Link,
+    private readonly link: Requester,
     private readonly keys: Keys,
   ) {}
 
@@ -82,7 +82,7 @@ export class Inspector {
 
   async *list(): AsyncGenerator<NamedLockState, void, undefined> {
     let name: string | undefined;
-    let rows: Row[] = [];
+    let rows: KeyValue[] = [];
     for (const span of this.keys.queues()) {
       for await (const page of this.#pages(span)) {
         for (const row of page) {
@@ -99,7 +99,7 @@ export class Inspector {
   }
 
   /** No queue is split between pages, so each lock is shown as it was at one moment. */
-  async *#pages({ key, end }: Span): AsyncGenerator<readonly Row[]> {
+  async *#pages({ key, end }: KeyRange): AsyncGenerator<readonly KeyValue[]> {
     const pageFrom = (from: string) => {
       const page = this.link.read([{ op: 'read', key: from, end, limit: PAGE_ROWS }]);
       page.catch(() => undefined); // The caller may stop before it gets there.
@@ -128,9 +128,13 @@ export class Inspector {
     }
   }
 
-  #readQueues(names: readonly string[], createdBy?: number): Promise<(readonly Row[])[]> {
+  #readQueues(names: readonly string[], createdBy?: number): Promise<(readonly KeyValue[])[]> {
     return this.link.read(
-      names.map((name): Read => ({ op: 'read', ...this.keys.queue(name), createdBy })),
+      names.map((name): Read => ({
+        op: 'read',
+        ...this.keys.queue(name),
+        maxCreateRevision: createdBy,
+      })),
     );
   }
 }

@@ -1,4 +1,4 @@
-import type { Span } from '../store/store';
+import type { KeyRange } from '../store/store';
 
 /** No escaped name contains two percent signs in a row, so no queue reaches under this. */
 const INTERNAL = '%%/';
@@ -9,14 +9,14 @@ function escape(name: string): string {
 }
 
 /** Every key that starts with `prefix`. */
-export function under(prefix: string): Span & { readonly end: string } {
+export function under(prefix: string): KeyRange & { readonly end: string } {
   const points = Array.from(prefix, (character) => character.codePointAt(0) ?? 0);
   const last = points.pop() ?? 0;
   const next = last === 0xd7ff ? 0xe000 : last + 1;
   return { key: prefix, end: String.fromCodePoint(...points, next) };
 }
 
-export function entryKey(queue: Span, leaseHex: string, slot: number): string {
+export function entryKey(queue: KeyRange, leaseHex: string, slot: number): string {
   return `${queue.key}${leaseHex}-${slot}`;
 }
 
@@ -25,7 +25,7 @@ export class Keys {
   constructor(readonly prefix: string) {}
 
   /** The entries of one name, by the rule of etcd's own mutex. */
-  queue(name: string): Span {
+  queue(name: string): KeyRange {
     const stem = this.prefix + escape(name);
     return { key: `${stem}/`, end: `${stem}0` };
   }
@@ -36,7 +36,7 @@ export class Keys {
   }
 
   /** The two spans that hold every queue and no internal key. */
-  queues(): Span[] {
+  queues(): KeyRange[] {
     const internal = under(this.prefix + INTERNAL);
     return [
       { key: this.prefix, end: internal.key },

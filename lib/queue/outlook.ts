@@ -1,5 +1,5 @@
 import { quote } from '../errors';
-import type { Read, Row, Span } from '../store/store';
+import type { Read, KeyValue, KeyRange } from '../store/store';
 import { labelOf } from './claim';
 import { decide, horizonOf, standsAlone } from './grant-rule';
 import type { Keys } from './keys';
@@ -10,17 +10,17 @@ import type { Request } from './request';
 export type Finding =
   | { readonly is: 'clear' }
   /** `oldest` is the entry nearest the front that the view shows in the queue that blocks. */
-  | { readonly is: 'blocked'; readonly blockers: readonly Row[]; readonly oldest: Row }
+  | { readonly is: 'blocked'; readonly blockers: readonly KeyValue[]; readonly oldest: KeyValue }
   /** It depends on entries that were not read. The next reads take them in. */
   | { readonly is: 'undecided' };
 
 const CLEAR: Finding = { is: 'clear' };
-const claimOf = (row: Row) => labelOf(row).claim;
+const claimOf = (row: KeyValue) => labelOf(row).claim;
 
 /** How much of its queues a request reads, and what it makes of that. */
 export class Outlook {
   /** One for each name. */
-  readonly queues: readonly Span[];
+  readonly queues: readonly KeyRange[];
   readonly #request: Request;
   /** How many of the entries ahead it reads, unless it needs them all. */
   #horizon: number | undefined;

@@ -1,22 +1,29 @@
-import type { LeaseId, Compare, Op, Read, Result, Row, Span } from '../store/store';
+import type { LeaseId, Compare, Op, Read, Result, KeyValue, KeyRange } from '../store/store';
 import type { Part } from './batch';
 
 /** The rows of each read. */
-export type View = readonly (readonly Row[])[];
+export type View = readonly (readonly KeyValue[])[];
 
 export const viewOf = (results: readonly Result[]): View => results.map(({ rows }) => rows);
 
 /** A queue's entries, nearest the back first. */
-export function readBack(queue: Span, limit?: number, createdBy?: number): Read {
-  return { op: 'read', key: queue.key, end: queue.end, order: 'newest', limit, createdBy };
+export function readBack(queue: KeyRange, limit?: number, createdBy?: number): Read {
+  return {
+    op: 'read',
+    key: queue.key,
+    end: queue.end,
+    order: 'newest',
+    limit,
+    maxCreateRevision: createdBy,
+  };
 }
 
 /** The entry at the front of a queue. */
-export function readFront(queue: Span): Read {
+export function readFront(queue: KeyRange): Read {
   return { op: 'read', key: queue.key, end: queue.end, order: 'oldest', limit: 1 };
 }
 
-function absent({ key, end }: Span): Compare {
+function absent({ key, end }: KeyRange): Compare {
   return { key, end, revision: 'create', is: '=', value: 0 };
 }
 

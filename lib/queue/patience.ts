@@ -2,8 +2,8 @@ import { onAbort } from '../abort';
 import { Alarm } from '../clock';
 import { LockHeldError } from '../errors';
 import type { Place } from '../line';
-import type { Caller } from '../store/link';
-import { StoreError, type Row } from '../store/store';
+import type { Caller } from '../requests/requester';
+import { StoreError, type KeyValue } from '../store/store';
 import { labelOf } from './claim';
 import { readFront } from './parts';
 import type { Queues } from './queues';
@@ -18,7 +18,7 @@ const MAX_UNANSWERED_JOINS = 4;
 export class Patience implements Caller {
   readonly startedAt: number;
   /** The entry nearest the front that was last seen in the caller's way. */
-  obstacle: Row | undefined;
+  obstacle: KeyValue | undefined;
   #over = false;
   /** The joins in a row that went unanswered, and when the first was known to have. */
   #unanswered: { joins: number; readonly since: number } | undefined;
@@ -78,7 +78,7 @@ export class Patience implements Caller {
     this.fail(this.#unavailable(link.patienceMs));
   }
 
-  heldBy(obstacle: Row): LockHeldError {
+  heldBy(obstacle: KeyValue): LockHeldError {
     const { name, timeoutMs, holder } = this.request;
     return new LockHeldError(name, labelOf(obstacle).holder, timeoutMs, holder);
   }

@@ -1,8 +1,8 @@
 import { LockClosedError } from '../errors';
 import { revokeWithin, type Lease, type LeaseContext } from '../lease/lease';
 import { LeasePool } from '../lease/pool';
-import type { Link } from '../store/link';
-import { CALL_TIMEOUT_MS, type LeaseId, type Span } from '../store/store';
+import type { Requester } from '../requests/requester';
+import { FAILOVER_MS, type LeaseId, type KeyRange } from '../store/store';
 import { Admission } from './admission';
 import { Batcher } from './batcher';
 import { Entry, type Owner, type Route } from './entry';
@@ -13,7 +13,7 @@ import { Waiter } from './waiter';
 import { Watches } from './watches';
 
 /** Time to give up on one silent member and reach another. */
-const REVOKE_WAIT_MS = CALL_TIMEOUT_MS * 1.5;
+const REVOKE_WAIT_MS = FAILOVER_MS * 1.5;
 
 /** One client's side of every queue under its prefix. */
 export class Queues implements LeaseContext, Route {
@@ -26,7 +26,7 @@ export class Queues implements LeaseContext, Route {
   #accepting = true;
 
   constructor(
-    readonly link: Link,
+    readonly link: Requester,
     readonly keys: Keys,
   ) {
     this.batcher = new Batcher(link);
@@ -46,7 +46,7 @@ export class Queues implements LeaseContext, Route {
   }
 
   /** The lowest free slot. etcd steps over every deleted key until it compacts, so keys are reused. */
-  freeKey(queue: Span, lease: Lease): string {
+  freeKey(queue: KeyRange, lease: Lease): string {
     for (let slot = 0; ; slot++) {
       const key = entryKey(queue, lease.hex, slot);
       if (!lease.tenants.has(key)) return key;

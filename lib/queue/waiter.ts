@@ -1,5 +1,5 @@
 import type { Lease } from '../lease/lease';
-import type { Row } from '../store/store';
+import type { KeyValue } from '../store/store';
 import type { Ticket } from './admission';
 import { Entry, type Owner } from './entry';
 import { Outlook, type Finding } from './outlook';
@@ -153,7 +153,7 @@ export class Waiter implements Owner {
     }
   }
 
-  #watch(entry: Entry, blockers: readonly Row[]): Promise<void> {
+  #watch(entry: Entry, blockers: readonly KeyValue[]): Promise<void> {
     const nudged = this.#sleep();
     this.#lookAt = this.#now() + LOOK_AGAIN_MS;
     entry.lease.tendBy(this.#lookAt);

@@ -1,6 +1,6 @@
 import { Alarm } from '../clock';
-import type { Link } from '../store/link';
-import type { Span } from '../store/store';
+import type { Requester } from '../requests/requester';
+import type { KeyRange } from '../store/store';
 import { under } from './keys';
 
 /** Someone who wants to know when a key may have been deleted. */
@@ -12,7 +12,7 @@ export interface Listener {
 
 /** One watch in etcd: on a key, on a queue, or on the whole prefix. */
 interface Watch {
-  readonly span: Span;
+  readonly span: KeyRange;
   /** How many keys it serves. */
   keys: number;
   /** Of its last hint. */
@@ -38,8 +38,8 @@ export const SWEEP = { keys: 1024, everyMs: 50 };
 
 /** Tells listeners of the deletion of keys. What it tells is a hint, to be confirmed by a read. */
 export class Watches {
-  readonly #link: Link;
-  readonly #prefix: Span;
+  readonly #link: Requester;
+  readonly #prefix: KeyRange;
   readonly #keys = new Map<string, Watched>();
   /** The keys without listeners and when to drop them, earliest first. */
   readonly #idle = new Map<string, number>();
@@ -50,7 +50,7 @@ export class Watches {
   readonly #unswept = new Set<Watched>();
   readonly #sweeper: Alarm;
 
-  constructor(link: Link, prefix: Span) {
+  constructor(link: Requester, prefix: KeyRange) {
     this.#link = link;
     this.#prefix = prefix;
     this.#alarm = new Alarm(link.clock, () => this.#dropIdle(link.clock.now()));
@@ -89,7 +89,7 @@ export class Watches {
     return watched;
   }
 
-  #spanFor(key: string): Span {
+  #spanFor(key: string): KeyRange {
     const queue = key.slice(0, key.indexOf('/', this.#prefix.key.length) + 1);
     const running = this.#watches.get(queue);
     if (running) return running.span;
@@ -98,7 +98,7 @@ export class Watches {
     return siblings.length < MAX_WATCHES_PER_QUEUE ? { key } : under(queue);
   }
 
-  #start(span: Span): Watch {
+  #start(span: KeyRange): Watch {
     const only = span.end === undefined ? span.key : undefined;
     const stop = this.#link.store.watch(span, (revision, key = only) => {
       watch.revision = revision;

@@ -3,7 +3,7 @@ import { systemClock } from '../clock';
 import { Connection, type Send } from './connection';
 import { needsToken, noMemberError } from './failures';
 import type { EtcdOptions } from './options';
-import { CALL_TIMEOUT_MS, failedAs, StoreError, type Txn, type TxnResult } from './store';
+import { FAILOVER_MS, failedAs, StoreError, type Txn, type TxnResult } from './store';
 
 type Call<T> = (connection: Connection, token?: string) => Promise<T>;
 
@@ -98,7 +98,7 @@ export class Cluster {
     if (this.#closed) throw new StoreError('closed', 'the client is closed');
     const connection = new Connection(host, this.#options);
     this.#connections.add(connection);
-    await connection.call(probe, CALL_TIMEOUT_MS).catch((error: unknown) => {
+    await connection.call(probe, FAILOVER_MS).catch((error: unknown) => {
       if (!failedAs(error, 'denied')) throw error;
     });
     return connection;

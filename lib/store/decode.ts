@@ -1,6 +1,6 @@
 // The reply to a transaction from its bytes, by the field numbers of etcd's rpc.proto and kv.proto.
 import { bytes, number, Reader } from './protobuf';
-import type { Result, Row, TxnResult } from './store';
+import type { Result, KeyValue, TxnResult } from './store';
 
 const EMPTY: Result = { rows: [], deleted: 0, succeeded: true, results: [] };
 const DELETED: Result = { ...EMPTY, deleted: 1 };
@@ -16,7 +16,7 @@ function readField(input: Reader, wanted: number): number {
   return value;
 }
 
-function readRow(input: Reader): Row {
+function readRow(input: Reader): KeyValue {
   const row = { key: '', value: '', createRevision: 0, modRevision: 0, lease: '0' };
   for (const end = input.enter(); input.at < end;) {
     const tag = input.number();
@@ -31,7 +31,7 @@ function readRow(input: Reader): Row {
 }
 
 function readRange(input: Reader): Result {
-  let rows: Row[] | undefined;
+  let rows: KeyValue[] | undefined;
   for (const end = input.enter(); input.at < end;) {
     const tag = input.number();
     if (tag === bytes(2)) (rows ??= []).push(readRow(input));
@@ -58,11 +58,16 @@ function readTxn(input: Reader, end: number): TxnResult {
     succeeded: false,
     results: [] as Result[],
     revision: 0,
+    term: 0,
   };
   while (input.at < end) {
     const tag = input.number();
-    if (tag === bytes(1)) txn.revision = readField(input, number(3));
-    else if (tag === number(2)) txn.succeeded = input.number() > 0;
+    if (tag === bytes(1)) {
+      const header = input.at;
+      txn.revision = readField(input, number(3));
+      input.at = header;
+      txn.term = readField(input, number(4));
+    } else if (tag === number(2)) txn.succeeded = input.number() > 0;
     else if (tag === bytes(3)) txn.results.push(readOp(input));
     else input.skip(tag);
   }

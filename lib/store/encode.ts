@@ -18,7 +18,10 @@ function writeCompare(out: Writer, { key, end, revision, is, value }: Compare): 
   if (end !== undefined) out.bytes(bytes(64), end);
 }
 
-function writeRead(out: Writer, { key, end, limit, order, createdBy }: Read): void {
+function writeRead(
+  out: Writer,
+  { key, end, limit, order, maxCreateRevision: createdBy }: Read,
+): void {
   out.bytes(bytes(1), key);
   if (end !== undefined) out.bytes(bytes(2), end);
   if (limit) out.number(number(3), limit);

@@ -2,7 +2,17 @@ import { Cluster } from './cluster';
 import { parseHosts } from './hosts';
 import { checkEtcdOptions, type EtcdOptions } from './options';
 import { failedAs, KEYS_PER_LEASE } from './store';
-import type { Hint, LeaseId, LeaseState, Store, Txn, TxnResult, WatchRequest } from './store';
+import type {
+  GrantedLease,
+  KeepAliveResult,
+  Hint,
+  LeaseId,
+  LeaseState,
+  Store,
+  Txn,
+  TxnResult,
+  WatchRequest,
+} from './store';
 import { WatchStream } from './watch-stream';
 
 /**
@@ -33,23 +43,23 @@ export class EtcdStore implements Store {
     return this.#cluster.txn(txn, timeoutMs);
   }
 
-  async grant(ttlSeconds: number, timeoutMs: number): Promise<{ id: LeaseId; ttlSeconds: number }> {
+  async grant(ttlSeconds: number, timeoutMs: number): Promise<GrantedLease> {
     const { header, ID, TTL } = await this.#cluster.call(
       (etcd, options) => etcd.leaseClient.leaseGrant({ TTL: ttlSeconds }, options),
       timeoutMs,
     );
     // A restore gives the cluster a new id, and it is still the same one to those who use it.
     this.clusterId ||= header.cluster_id;
-    return { id: ID, ttlSeconds: Number(TTL) };
+    return { id: ID, ttlSeconds: Number(TTL), term: Number(header.raft_term) };
   }
 
   /** Has a stream to itself, since etcd serves a stream in order and one keepalive can hang. */
-  keepAlive(lease: LeaseId, timeoutMs: number): Promise<boolean> {
+  keepAlive(lease: LeaseId, timeoutMs: number): Promise<KeepAliveResult | undefined> {
     return this.#cluster.call(async (etcd, options) => {
       const stream = await etcd.leaseClient.leaseKeepAlive(options);
       return new Promise((resolve, reject) => {
-        stream.on('data', ({ TTL }) => {
-          resolve(Number(TTL) > 0);
+        stream.on('data', ({ TTL, header }) => {
+          resolve(Number(TTL) > 0 ? { term: Number(header.raft_term) } : undefined);
           // No sooner: etcd's gRPC proxy would drop the answer.
           stream.end();
         });

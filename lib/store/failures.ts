@@ -1,4 +1,4 @@
-import { StoreError, type Failure } from './store';
+import { StoreError, type StoreFailure } from './store';
 
 /** How a gRPC call ended. */
 export interface Status {
@@ -13,7 +13,7 @@ export const STALE_TOKEN = /invalid auth token|revision of auth store is old|use
 const UNTRUSTED = / certificate|alert unknown ca/i;
 
 /** etcd gives one code to several unlike refusals, so these go by its messages. */
-const REFUSALS: readonly (readonly [RegExp, Failure])[] = [
+const REFUSALS: readonly (readonly [RegExp, StoreFailure])[] = [
   [/database space exceeded/, 'no-space'],
   [/requested lease not found/, 'lease-gone'],
   [/too many operations|request is too large|received message larger than max/, 'too-large'],

@@ -2,7 +2,7 @@
 export type LeaseId = string;
 
 /** One key, or with `end` every key from `key` up to but not including `end`, in UTF-8 order. */
-export interface Span {
+export interface KeyRange {
   readonly key: string;
   readonly end?: string | undefined;
 }
@@ -11,7 +11,7 @@ export interface Span {
  * A condition on the create or mod revision of every key in a span. An absent key, and an empty
  * span, compare as revision 0.
  */
-export interface Compare extends Span {
+export interface Compare extends KeyRange {
   readonly revision: 'create' | 'mod';
   readonly is: '=' | '<';
   readonly value: number;
@@ -29,12 +29,12 @@ export interface Delete {
   readonly key: string;
 }
 
-export interface Read extends Span {
+export interface Read extends KeyRange {
   readonly op: 'read';
   /** By key unless given; otherwise by create revision. */
   readonly order?: 'oldest' | 'newest' | undefined;
   /** Leaves out keys that were created after this revision. */
-  readonly createdBy?: number | undefined;
+  readonly maxCreateRevision?: number | undefined;
   readonly limit?: number | undefined;
 }
 
@@ -50,7 +50,7 @@ export interface Txn {
 
 export type Op = Put | Delete | Read | (Txn & { readonly op: 'txn' });
 
-export interface Row {
+export interface KeyValue {
   readonly key: string;
   readonly value: string;
   readonly createRevision: number;
@@ -62,7 +62,7 @@ export interface Row {
 /** What one operation gave. The fields that do not apply to it are empty, zero or true. */
 export interface Result {
   /** Of a read. */
-  readonly rows: readonly Row[];
+  readonly rows: readonly KeyValue[];
   /** Of a delete: how many keys it removed. */
   readonly deleted: number;
   /** Of a transaction: whether its compares held. */
@@ -74,6 +74,21 @@ export interface Result {
 export interface TxnResult extends Result {
   /** The store's revision after the transaction. One that changes nothing leaves it as it was. */
   readonly revision: number;
+  /** The Raft term of the member that answered. It rises with each election. */
+  readonly term: number;
+}
+
+export interface GrantedLease {
+  readonly id: LeaseId;
+  /** It can be longer than was asked for. */
+  readonly ttlSeconds: number;
+  /** The Raft term of the member that answered. */
+  readonly term: number;
+}
+
+export interface KeepAliveResult {
+  /** The Raft term of the member that answered. */
+  readonly term: number;
 }
 
 export interface LeaseState {
@@ -83,7 +98,7 @@ export interface LeaseState {
   readonly keys: readonly string[];
 }
 
-export interface WatchRequest extends Span {
+export interface WatchRequest extends KeyRange {
   /** Report puts as well as deletes. */
   readonly puts?: boolean | undefined;
 }
@@ -94,15 +109,31 @@ export interface WatchRequest extends Span {
  */
 export type Hint = (revision: number, key?: string) => void;
 
-/** The longest that one attempt waits for its reply. */
-export const CALL_TIMEOUT_MS = 2000;
+/** What a store reports of its connection. */
+export interface StoreListener {
+  /** Calls now go to this member. */
+  connected(host: string): void;
+  /** The member that calls went to has failed, or has fallen silent. */
+  disconnected(host: string, error: StoreError): void;
+  /**
+   * The cluster's id has changed or its revision has fallen, so no lease, key or revision that was
+   * seen before can be trusted. It is called before any reply of the new cluster is passed on.
+   */
+  replaced(error: StoreError): void;
+}
+
+/** The usual `failoverMs` of a call. */
+export const FAILOVER_MS = 2000;
 
 /** etcd deletes a lease's keys in one step, during which it serves no other write. */
 export const KEYS_PER_LEASE = 1024;
 
 /**
- * All that the library needs from etcd. Each call is attempted once, gives up `timeoutMs` after it
- * was sent, and rejects with nothing but a {@link StoreError}.
+ * All that the library needs from etcd. Each call is sent once and ends in bounded time. Where it
+ * fails because of etcd or the network, it rejects with a {@link StoreError}.
+ *
+ * `failoverMs` is how long the caller can afford to wait for a member that has died silently. After
+ * that time the store looks for another member. A call that is merely slow is still answered.
  */
 export interface Store {
   readonly hosts: readonly string[];
@@ -111,17 +142,18 @@ export interface Store {
   /** The most keys to put on one lease. */
   readonly keysPerLease: number;
   /** Linearizable. A transaction that holds a write or a nested transaction is also logged. */
-  txn(txn: Txn, timeoutMs: number): Promise<TxnResult>;
-  /** The store may grant a longer TTL than was asked for. */
-  grant(ttlSeconds: number, timeoutMs: number): Promise<{ id: LeaseId; ttlSeconds: number }>;
-  /** Restarts the TTL, or resolves to false where the lease is gone. Is no proof of a majority. */
-  keepAlive(lease: LeaseId, timeoutMs: number): Promise<boolean>;
+  txn(txn: Txn, failoverMs: number): Promise<TxnResult>;
+  grant(ttlSeconds: number, failoverMs: number): Promise<GrantedLease>;
+  /** Restarts the TTL, or resolves to undefined where the lease is gone. Proves no majority. */
+  keepAlive(lease: LeaseId, failoverMs: number): Promise<KeepAliveResult | undefined>;
   /** Resolves to undefined where the lease is gone. May be slightly out of date. */
-  describe(lease: LeaseId, timeoutMs: number): Promise<LeaseState | undefined>;
+  describe(lease: LeaseId, failoverMs: number): Promise<LeaseState | undefined>;
   /** Deletes the lease with its keys. A lease that is already gone is no error. */
-  revoke(lease: LeaseId, timeoutMs: number): Promise<void>;
+  revoke(lease: LeaseId, failoverMs: number): Promise<void>;
   /** Watches, across faults, until the returned function is called. Never hints synchronously. */
   watch(request: WatchRequest, hint: Hint): () => void;
+  /** Sets the one listener, before the first call. A store without connections has none. */
+  listen?(listener: StoreListener): void;
   close(): void;
 }
 
@@ -131,19 +163,27 @@ export interface Store {
  * - `lease-gone`: a put named a lease that does not exist.
  * - `too-large`: too many operations or bytes for one request.
  * - `denied`: bad credentials, no permission or an untrusted certificate.
+ * - `unsafe`: the hosts cannot keep a lock safe, as where they are members of two clusters.
  * - `invalid`: any other request that etcd refuses.
  * - `closed`: the store was closed before the call.
  *
  * After all but the first two, nothing was applied.
  */
-export type Failure =
-  'unanswered' | 'no-space' | 'lease-gone' | 'too-large' | 'denied' | 'invalid' | 'closed';
+export type StoreFailure =
+  | 'unanswered'
+  | 'no-space'
+  | 'lease-gone'
+  | 'too-large'
+  | 'denied'
+  | 'unsafe'
+  | 'invalid'
+  | 'closed';
 
 export class StoreError extends Error {
   override readonly name = 'StoreError';
 
   constructor(
-    readonly failure: Failure,
+    readonly failure: StoreFailure,
     message: string,
     options?: ErrorOptions,
   ) {
@@ -152,6 +192,6 @@ export class StoreError extends Error {
 }
 
 /** Whether `error` is a {@link StoreError} for `failure`. */
-export function failedAs(error: unknown, failure: Failure): boolean {
+export function failedAs(error: unknown, failure: StoreFailure): boolean {
   return error instanceof StoreError && error.failure === failure;
 }

@@ -3,7 +3,7 @@ import { Alarm, systemClock } from '../clock';
 import type { Cluster } from './cluster';
 import { STALE_TOKEN } from './failures';
 import { retry } from './retry';
-import { CALL_TIMEOUT_MS, failedAs, type Hint, type WatchRequest } from './store';
+import { FAILOVER_MS, failedAs, type Hint, type WatchRequest } from './store';
 
 type Stream = IDuplexStream<IWatchRequest, IWatchResponse>;
 
@@ -68,7 +68,7 @@ class Session {
   #expect(change: 1 | -1): void {
     this.#unconfirmed += change;
     if (change < 0) this.#silence.cancel();
-    if (this.#unconfirmed > 0) this.#silence.ringBy(systemClock.now() + CALL_TIMEOUT_MS);
+    if (this.#unconfirmed > 0) this.#silence.ringBy(systemClock.now() + FAILOVER_MS);
   }
 
   #receive(response: IWatchResponse): void {

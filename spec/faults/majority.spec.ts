@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Lock, LockUnavailableError } from '../../lib';
-import { CALL_TIMEOUT_MS } from '../../lib/store/store';
+import { FAILOVER_MS } from '../../lib/store/store';
 import { hasSettled, LONG, rejection, renewal, until, useScenarios } from './support';
 
 const TTL_MS = 10_000;
@@ -50,9 +50,7 @@ describe('Of three members', () => {
       await victim![fault]();
       const hosts = [victim!.host, ...s.etcd.hosts];
       // No new client that waited out a call to the first member could ever do it in this time.
-      await until(() =>
-        s.lock(LONG, { hosts }).withLock(() => true, { timeoutMs: CALL_TIMEOUT_MS }),
-      );
+      await until(() => s.lock(LONG, { hosts }).withLock(() => true, { timeoutMs: FAILOVER_MS }));
     });
   }
 });

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { Lock, type LockClient } from '../../lib';
 import { lockHandler } from '../../lib/http';
-import { coreOf } from '../../lib/locks/client';
+import { contextOf } from '../../lib/locks/client';
 import { StoreError, type Store, type Txn } from '../../lib/store/store';
 import { rejection, until, useEtcd } from '../support';
 import { next, useClients } from '../support/clients';
@@ -43,7 +43,7 @@ describe('holds over HTTP', () => {
 
   beforeEach(async () => {
     client = clients.connect();
-    store = coreOf(client).link.store;
+    store = contextOf(client).requester.store;
     api = await serve(lockHandler(client));
     leasesBefore = await leases();
   });
@@ -200,7 +200,7 @@ describe('holds over HTTP', () => {
       const granted = new Promise((resolve) => {
         intercept('grant', async (real) => {
           caller.abort();
-          await until(() => coreOf(client).link.callers().length === 0);
+          await until(() => contextOf(client).requester.callers().length === 0);
           return real().finally(resolve);
         });
       });
@@ -299,7 +299,7 @@ describe('holds over HTTP', () => {
     it('does not count a keepalive that no majority confirms', async () => {
       const impatient = clients.connect({ unavailableTimeoutMs: 1000 });
       const hold = await take('a');
-      store = coreOf(impatient).link.store;
+      store = contextOf(impatient).requester.store;
       // A leader that has just been cut off acknowledges keepalives, and commits nothing.
       intercept('keepAlive', (real) => {
         store.txn = () => Promise.reject(new StoreError('unanswered', 'no majority'));

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { Lock, type LockClient } from '../../lib';
-import { coreOf } from '../../lib/locks/client';
+import { contextOf } from '../../lib/locks/client';
 import { HOPEFUL_STREAK } from '../../lib/queue/waiter';
 import { useEtcd } from '../support';
 import { enqueue, useClients } from '../support/clients';
@@ -15,7 +15,7 @@ describe('a client that has found lock after lock free', () => {
   async function hopefulClient() {
     const client = clients.connect();
     await Promise.all(locksOf(client, HOPEFUL_STREAK).map((lock) => lock.withLock(() => {})));
-    const { store } = coreOf(client).link;
+    const { store } = contextOf(client).requester;
     const send = store.txn.bind(store);
     const sent: string[] = [];
     store.txn = (txn, timeoutMs) => (sent.push(JSON.stringify(txn.success)), send(txn, timeoutMs));

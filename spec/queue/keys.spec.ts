@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import fc from 'fast-check';
 import { encodeLabel, labelOf } from '../../lib/queue/claim';
 import { entryKey, Keys, under } from '../../lib/queue/keys';
-import type { Span } from '../../lib/store/store';
+import type { KeyRange } from '../../lib/store/store';
 
 const tricky = fc.constantFrom(
   'a',
@@ -22,7 +22,7 @@ const text = fc.string({ unit: tricky, minLength: 1, maxLength: 4 });
 const RUNS = { seed: 1, numRuns: 3000 };
 
 const compare = (a: string, b: string) => Buffer.compare(Buffer.from(a), Buffer.from(b));
-const within = (key: string, span: Span) =>
+const within = (key: string, span: KeyRange) =>
   compare(span.key, key) <= 0 && compare(key, span.end!) < 0;
 
 describe('keys', () => {

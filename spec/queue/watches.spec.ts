@@ -3,7 +3,7 @@ import { expect } from 'chai';
 import type { Clock } from '../../lib/clock';
 import { under } from '../../lib/queue/keys';
 import { SWEEP, Watches } from '../../lib/queue/watches';
-import { Link } from '../../lib/store/link';
+import { Requester } from '../../lib/requests/requester';
 import type { Hint, Store, WatchRequest } from '../../lib/store/store';
 
 const KEYS = 5 * SWEEP.keys;
@@ -21,7 +21,7 @@ function crowd() {
   };
   const hints = new Map<string, Hint>();
   const watch = ({ key }: WatchRequest, hint: Hint) => (hints.set(key, hint), () => {});
-  const watches = new Watches(new Link({ watch } as Store, clock, 1000), under('locks/'));
+  const watches = new Watches(new Requester({ watch } as Store, clock, 1000), under('locks/'));
   const told: string[] = [];
   for (let index = 0; index < KEYS; index++) {
     const key = `locks/${index}/a-0`;

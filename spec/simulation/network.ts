@@ -6,7 +6,7 @@ import type { Process } from './process';
 import { describeTxn } from './trace';
 import type { World } from './world';
 
-const NOTHING = { rows: [], deleted: 0, succeeded: true, results: [], revision: 0 };
+const NOTHING = { rows: [], deleted: 0, succeeded: true, results: [], revision: 0, term: 1 };
 const FATES = [
   ...(['slow request', 'slow request', 'lost request', 'duplicated request'] as const),
   ...(['slow reply', 'lost reply', 'reset', 'pause in flight'] as const),
@@ -55,19 +55,24 @@ export class Network implements Store {
   }
 
   grant(ttlSeconds: number, timeoutMs: number) {
-    return this.#call('grant', timeoutMs, (request) =>
-      this.world.cluster.grant(ttlSeconds, request),
-    );
+    return this.#call('grant', timeoutMs, (request) => ({
+      ...this.world.cluster.grant(ttlSeconds, request),
+      term: 1,
+    }));
   }
 
   keepAlive(lease: LeaseId, timeoutMs: number) {
     this.#checkOwn(lease);
     if (this.#current?.kind !== 'deposed') {
-      return this.#call('keepAlive', timeoutMs, () => this.world.cluster.renew(lease));
+      return this.#call('keepAlive', timeoutMs, () =>
+        this.world.cluster.renew(lease) ? { term: 1 } : undefined,
+      );
     }
     this.world.referee.count('keepalive without a majority');
     this.#misled = true;
-    return new Promise<boolean>((resolve) => this.#deliver(this.#latency(), () => resolve(true)));
+    return new Promise<{ term: number }>((resolve) =>
+      this.#deliver(this.#latency(), () => resolve({ term: 1 })),
+    );
   }
 
   describe(lease: LeaseId, timeoutMs: number) {

@@ -1,6 +1,6 @@
 import { LockClient } from '../../lib';
 import type { Clock, Timer } from '../../lib/clock';
-import { coreOf } from '../../lib/locks/client';
+import { contextOf } from '../../lib/locks/client';
 import { Network } from './network';
 import type { Runner } from './scheduler';
 import type { World } from './world';
@@ -102,7 +102,7 @@ export class Process implements Clock, Runner {
       referee.fail('7: nothing is left behind', `${this.name} is idle, and has ${left}`);
     };
     // As though it had just found a long run of locks free, which no schedule has the time for.
-    if (this.world.scheduler.random() < 0.3) coreOf(this.client).queues.freeStreak = Infinity;
+    if (this.world.scheduler.random() < 0.3) contextOf(this.client).queues.freeStreak = Infinity;
     this.#calls++;
     this.#expectsExit?.();
     return () => {

@@ -70,7 +70,7 @@ function opOf(message: any): Op {
     key,
     end: op.range_end?.toString(),
     order: orders[`${op.sort_target} ${op.sort_order}`],
-    createdBy: op.max_create_revision && Number(op.max_create_revision),
+    maxCreateRevision: op.max_create_revision && Number(op.max_create_revision),
     limit: op.limit && Number(op.limit),
   };
 }

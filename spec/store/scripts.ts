@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import type { Op, Result, Span, Store, StoreError, Txn } from '../../lib/store/store';
+import type { Op, Result, KeyRange, Store, StoreError, Txn } from '../../lib/store/store';
 
 const MS = 20_000;
 
@@ -58,10 +58,11 @@ export async function play(store: Store, dir: string, script: readonly (Txn | st
   const start = (await store.txn({ when: [], success: [], failure: [] }, MS)).revision;
 
   const absolute = (revision = 0) => revision && revision + start;
-  const place = ({ key, end }: Span) => ({ key: dir + key, end: end && dir + end });
+  const place = ({ key, end }: KeyRange) => ({ key: dir + key, end: end && dir + end });
   const bindOp = (op: Op): Op => {
     if (op.op === 'txn') return { op: 'txn', ...bind(op) };
-    if (op.op === 'read') return { ...op, ...place(op), createdBy: absolute(op.createdBy) };
+    if (op.op === 'read')
+      return { ...op, ...place(op), maxCreateRevision: absolute(op.maxCreateRevision) };
     return { ...op, key: dir + op.key, ...(op.op === 'put' && { lease: ids.get(op.lease) }) };
   };
   const bind = ({ when, success, failure }: Txn): Txn => ({

@@ -1,7 +1,12 @@
 import { checkNames, checkOptions, checkText } from '../../arguments';
 import { quote, type LockName, type LossReason } from '../../errors';
-import { coreOf, LockClient, type CloseOptions, type LockClientOptions } from '../../locks/client';
-import { Grant } from '../../locks/grant';
+import {
+  contextOf,
+  LockClient,
+  type CloseOptions,
+  type LockClientOptions,
+} from '../../locks/client';
+import { LockHold } from '../../locks/lock-hold';
 import { TestClock } from './clock';
 import { Database } from './database';
 import { MemoryStore } from './store';
@@ -62,14 +67,14 @@ class InMemory extends LockClient implements MemoryClient {
     return this.close({ graceMs: 0 });
   }
 
-  #holds(): Grant[] {
-    const owners = coreOf(this).queues.owners();
-    return owners.filter((owner): owner is Grant => owner instanceof Grant);
+  #holds(): LockHold[] {
+    const owners = contextOf(this).queues.owners();
+    return owners.filter((owner): owner is LockHold => owner instanceof LockHold);
   }
 }
 
 /** Skips the time that a lost hold is given to wind down. */
-function end(holds: readonly Grant[], reason: LossReason): void {
+function end(holds: readonly LockHold[], reason: LossReason): void {
   for (const hold of holds) {
     hold.lose(reason);
     void hold.release();

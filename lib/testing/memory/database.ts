@@ -1,5 +1,5 @@
 import { StoreError } from '../../store/store';
-import type { Compare, LeaseId, Op, Put, Read, Result, Row } from '../../store/store';
+import type { Compare, LeaseId, Op, Put, Read, Result, KeyValue } from '../../store/store';
 import type { Txn, TxnResult, WatchRequest } from '../../store/store';
 import { Leases } from './leases';
 import { checkTxn } from './rules';
@@ -8,7 +8,7 @@ import { contains, Table } from './table';
 /** A row as it was put, or as it was before it was deleted. */
 export interface Change {
   readonly is: 'put' | 'delete';
-  readonly row: Row;
+  readonly row: KeyValue;
   readonly revision: number;
 }
 
@@ -26,6 +26,8 @@ const NOTHING: Result = { rows: [], deleted: 0, succeeded: true, results: [] };
 export class Database {
   readonly table = new Table();
   readonly leases: Leases;
+  /** The Raft term, for a simulation of elections to raise. */
+  term = 1;
   readonly #watchers = new Set<(change: Change) => void>();
   #revision = 1;
   /** What the step under way has done so far. */
@@ -43,7 +45,7 @@ export class Database {
     checkTxn(txn);
     const result = this.#run(this.#choose(txn));
     this.#commit();
-    return { ...result, revision: this.#revision };
+    return { ...result, revision: this.#revision, term: this.term };
   }
 
   revoke(lease: LeaseId): void {
@@ -102,8 +104,8 @@ export class Database {
     }
   }
 
-  #read(read: Read): Row[] {
-    const { order, createdBy, limit } = read;
+  #read(read: Read): KeyValue[] {
+    const { order, maxCreateRevision: createdBy, limit } = read;
     const rows = this.table
       .within(read)
       .filter((row) => !createdBy || row.createRevision <= createdBy);

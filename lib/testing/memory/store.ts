@@ -1,6 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { KEYS_PER_LEASE, StoreError } from '../../store/store';
-import type { Hint, LeaseId, LeaseState, Store } from '../../store/store';
+import type {
+  GrantedLease,
+  KeepAliveResult,
+  Hint,
+  LeaseId,
+  LeaseState,
+  Store,
+} from '../../store/store';
 import type { Txn, TxnResult, WatchRequest } from '../../store/store';
 import type { Database } from './database';
 
@@ -21,12 +28,12 @@ export class MemoryStore implements Store {
     return this.#call((database) => database.txn(txn));
   }
 
-  grant(ttlSeconds: number): Promise<{ id: LeaseId; ttlSeconds: number }> {
-    return this.#call(({ leases }) => leases.grant(ttlSeconds));
+  grant(ttlSeconds: number): Promise<GrantedLease> {
+    return this.#call(({ leases, term }) => ({ ...leases.grant(ttlSeconds), term }));
   }
 
-  keepAlive(lease: LeaseId): Promise<boolean> {
-    return this.#call(({ leases }) => leases.renew(lease));
+  keepAlive(lease: LeaseId): Promise<KeepAliveResult | undefined> {
+    return this.#call(({ leases, term }) => (leases.renew(lease) ? { term } : undefined));
   }
 
   describe(lease: LeaseId): Promise<LeaseState | undefined> {

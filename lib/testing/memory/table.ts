@@ -1,32 +1,32 @@
-import type { Row, Span } from '../../store/store';
+import type { KeyValue, KeyRange } from '../../store/store';
 
 /** A string that sorts as the key's UTF-8 does. UTF-16 would put emoji before U+E000. */
 function rank(key: string): string {
   return /[^\0-\x7f]/.test(key) ? Buffer.from(key).toString('latin1') : key;
 }
 
-export function contains({ key, end }: Span, candidate: string): boolean {
+export function contains({ key, end }: KeyRange, candidate: string): boolean {
   if (end === undefined) return candidate === key;
   return rank(candidate) >= rank(key) && rank(candidate) < rank(end);
 }
 
 /** Rows, by key and in etcd's order of keys. */
 export class Table {
-  readonly #rows: Row[] = [];
+  readonly #rows: KeyValue[] = [];
   readonly #ranks: string[] = [];
 
-  get(key: string): Row | undefined {
+  get(key: string): KeyValue | undefined {
     const row = this.#rows[this.#indexOf(key)];
     return row?.key === key ? row : undefined;
   }
 
-  within({ key, end }: Span): Row[] {
+  within({ key, end }: KeyRange): KeyValue[] {
     if (end !== undefined) return this.#rows.slice(this.#indexOf(key), this.#indexOf(end));
     const row = this.get(key);
     return row ? [row] : [];
   }
 
-  set(row: Row): void {
+  set(row: KeyValue): void {
     const index = this.#indexOf(row.key);
     const replaced = this.#rows[index]?.key === row.key ? 1 : 0;
     this.#rows.splice(index, replaced, row);
@@ -34,7 +34,7 @@ export class Table {
   }
 
   /** The row must be in the table. */
-  delete(row: Row): void {
+  delete(row: KeyValue): void {
     const index = this.#indexOf(row.key);
     this.#rows.splice(index, 1);
     this.#ranks.splice(index, 1);

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { type EtcdChange, etcdTarget } from '../../../lib/fencing/targets/etcd';
 import { FencedWriter } from '../../../lib/fencing/writer';
-import { coreOf, LockClient } from '../../../lib/locks/client';
+import { contextOf, LockClient } from '../../../lib/locks/client';
 import { StoreError } from '../../../lib/store/store';
 import { rejection, startProxy, useEtcd } from '../../support';
 import { keepsTheContract } from '../../support/contract';
@@ -19,7 +19,7 @@ describe('etcdTarget', () => {
 
   /** Has `fault` carry out the client's next transaction. */
   function interceptNext(fault: (send: () => Promise<any>) => Promise<any>): void {
-    const { store } = coreOf(client).link;
+    const { store } = contextOf(client).requester;
     const real = store.txn;
     store.txn = (txn) => {
       store.txn = real;

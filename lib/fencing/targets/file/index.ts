@@ -1,13 +1,13 @@
 import { open, readFile, readlink, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { checkText } from '../../arguments';
-import { quote, WriteUnknownError } from '../../errors';
-import { chunksOf, type Content } from '../content';
-import { fenceGone } from '../damage';
-import type { Target } from '../target';
+import { checkText } from '../../../arguments';
+import { quote, WriteUnknownError } from '../../../errors';
+import { chunksOf, type Content } from '../../content';
+import { fenceGone } from '../../damage';
+import type { Target } from '../../target';
 import { hasCode, ignoring, nonce, syncDirectory } from './disk';
-import { FileFence } from './file-fence';
+import { FileFence } from './fence';
 
 const MAX_PATH_BYTES = 4096;
 

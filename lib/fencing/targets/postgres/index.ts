@@ -1,12 +1,12 @@
 import type { EventEmitter } from 'node:events';
 import type { Pool, QueryConfig, QueryResult, QueryResultRow } from 'pg';
-import type { Dialect } from './sql/dialect';
-import { isOrm, type Orm, ormDatabase } from './sql/orm';
-import { type Connection, poolDatabase, SEVERAL_STATEMENTS } from './sql/pool';
-import { postgresDialect } from './sql/postgres-dialect';
-import { endingIn } from './sql/postgres-text';
-import { settingsOf, type SqlTargetOptions } from './sql/settings';
-import { Fences, type SqlTarget } from './sql/target';
+import type { Dialect } from '../sql/dialect';
+import { isOrm, type Orm, ormDatabase } from '../sql/orm';
+import { type Connection, poolDatabase, SEVERAL_STATEMENTS } from '../sql/pool';
+import { postgresDialect } from '../sql/postgres-dialect';
+import { endingIn } from '../sql/postgres-text';
+import { settingsOf, type SqlTargetOptions } from '../sql/settings';
+import { Fences, type SqlTarget } from '../sql/target';
 
 export type { Orm, SqlTarget, SqlTargetOptions };
 

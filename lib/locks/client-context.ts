@@ -4,12 +4,12 @@ import { LockClosedError } from '../errors';
 import { Inspector } from '../queue/inspect';
 import type { Keys } from '../queue/keys';
 import { Queues } from '../queue/queues';
-import type { Link } from '../store/link';
+import type { Requester } from '../requests/requester';
 import type { LockEmitter } from './events';
 import { Records } from './once-records';
 
 /** What a client shares with its locks and keeps from its users. */
-export class Core {
+export class ClientContext {
   readonly queues: Queues;
   readonly inspector: Inspector;
   readonly records: Records;
@@ -20,13 +20,13 @@ export class Core {
 
   constructor(
     readonly emitter: LockEmitter,
-    readonly link: Link,
+    readonly requester: Requester,
     readonly keys: Keys,
     readonly holder: string,
   ) {
-    this.queues = new Queues(link, keys);
-    this.inspector = new Inspector(link, keys);
-    this.records = new Records(link, keys, holder);
+    this.queues = new Queues(requester, keys);
+    this.inspector = new Inspector(requester, keys);
+    this.records = new Records(requester, keys, holder);
   }
 
   /** Aborts when `close` is first called, with the holds still in place. */
@@ -61,12 +61,12 @@ export class Core {
     this.queues.stopAccepting();
     this.#closing.abort(new LockClosedError());
     if (this.#pending > 0) {
-      const grace = new Alarm(this.link.clock, () => this.queues.loseHolds());
-      grace.ringBy(this.link.clock.now() + graceMs);
+      const grace = new Alarm(this.requester.clock, () => this.queues.loseHolds());
+      grace.ringBy(this.requester.clock.now() + graceMs);
       await new Promise<void>((resolve) => (this.#onIdle = resolve));
       grace.cancel();
     }
     await this.queues.close();
-    this.link.close();
+    this.requester.close();
   }
 }

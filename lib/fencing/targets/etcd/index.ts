@@ -1,9 +1,9 @@
-import { checkNumber, checkOptions, checkText } from '../../arguments';
-import { quote } from '../../errors';
-import { coreOf, type LockClient } from '../../locks/client';
-import type { Delete, Put } from '../../store/store';
-import type { Target } from '../target';
-import { EtcdFence } from './etcd-fence';
+import { checkNumber, checkOptions, checkText } from '../../../arguments';
+import { quote } from '../../../errors';
+import { contextOf, type LockClient } from '../../../locks/client';
+import type { Delete, Put } from '../../../store/store';
+import type { Target } from '../../target';
+import { EtcdFence } from './fence';
 
 /** With the fences of the most names that a lock can have, these fit etcd's default limits. */
 const MAX_CHANGES = 96;
@@ -15,11 +15,11 @@ export type EtcdChange =
 
 /** Keys in the client's own etcd cluster. Each write is one transaction. */
 export function etcdTarget(client: LockClient): Target<readonly EtcdChange[]> {
-  const { keys, link } = coreOf(client);
+  const { keys, requester } = contextOf(client);
   return {
     async open({ names, token }, { signal }) {
       const fenceKeys = names.map((name) => keys.internal('fence', name));
-      const fence = new EtcdFence(link, fenceKeys, token);
+      const fence = new EtcdFence(requester, fenceKeys, token);
       await fence.raise(signal);
       return async (changes, call) => fence.write(toOps(changes, keys.prefix), call.signal);
     },

@@ -4,7 +4,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
  * Knows which open scopes the running code was started from. Work that a callback starts can outlive
  * its scope, and is then outside it.
  */
-export class Nesting<Scope> {
+export class AsyncScopes<Scope> {
   readonly #enclosing = new AsyncLocalStorage<readonly Scope[]>();
   readonly #open = new Set<Scope>();
 

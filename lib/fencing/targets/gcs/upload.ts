@@ -5,8 +5,8 @@ import type {
   FileMetadata,
   PreconditionOptions,
 } from '@google-cloud/storage';
-import { untilAborted } from '../../abort';
-import { tidyingSignal } from '../cas/objects';
+import { untilAborted } from '../../../abort';
+import { tidyingSignal } from '../../cas/objects';
 
 /** The answer to a part of an upload that is not complete yet. */
 const INCOMPLETE = 308;

@@ -1,8 +1,8 @@
-import { checkType } from '../../arguments';
-import type { Seen } from '../cas/cell';
-import { fenceCell } from '../cas/loop';
-import { parseStamp, type Stamp } from '../cas/stamp';
-import type { Target } from '../target';
+import { checkType } from '../../../arguments';
+import type { Seen } from '../../cas/cell';
+import { fenceCell } from '../../cas/loop';
+import { parseStamp, type Stamp } from '../../cas/stamp';
+import type { Target } from '../../target';
 
 /** What a {@link CasStore} keeps, and replaces as a whole. */
 export interface CasRecord<Value> {

@@ -2,16 +2,16 @@ import { randomUUID } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import type { BlobClient, BlobHTTPHeaders, BlockBlobClient, RestError } from '@azure/storage-blob';
-import { quote } from '../../errors';
-import type { Draft, Failure, Seen } from '../cas/cell';
+import { quote } from '../../../errors';
+import type { Draft, Failure, Seen } from '../../cas/cell';
 import {
   checkClient,
   explainStatus,
   ObjectCell,
   STAMP_KEY,
   type ObjectTarget,
-} from '../cas/objects';
-import { parseStamp, type Stamp } from '../cas/stamp';
+} from '../../cas/objects';
+import { parseStamp, type Stamp } from '../../cas/stamp';
 
 export type { ObjectTarget };
 

@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import { untilAborted } from '../../abort';
-import { checkOptions, checkText } from '../../arguments';
-import { FencedError, WriteUnknownError } from '../../errors';
-import { fenceGone, fenceUnreadable } from '../damage';
-import type { Call, Fence, Target } from '../target';
-import { type RedisCommand, type Word, wordsOf } from './redis-commands';
-import { SCRIPT, SCRIPT_SHA } from './redis-script';
-import { awaitReply } from './reply';
+import { untilAborted } from '../../../abort';
+import { checkOptions, checkText } from '../../../arguments';
+import { FencedError, WriteUnknownError } from '../../../errors';
+import { fenceGone, fenceUnreadable } from '../../damage';
+import type { Call, Fence, Target } from '../../target';
+import { type RedisCommand, type Word, wordsOf } from './commands';
+import { SCRIPT, SCRIPT_SHA } from './script';
+import { awaitReply } from '../reply';
 
 export type { RedisCommand };
 

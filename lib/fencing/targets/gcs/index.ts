@@ -1,18 +1,18 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { File, FileMetadata } from '@google-cloud/storage';
-import { untilAborted } from '../../abort';
-import { quote } from '../../errors';
-import type { Draft, Failure, Plan, Seen } from '../cas/cell';
+import { untilAborted } from '../../../abort';
+import { quote } from '../../../errors';
+import type { Draft, Failure, Plan, Seen } from '../../cas/cell';
 import {
   checkClient,
   explainStatus,
   ObjectCell,
   STAMP_KEY,
   type ObjectTarget,
-} from '../cas/objects';
-import { PART_BYTES } from '../cas/parts';
-import { parseStamp, type Stamp } from '../cas/stamp';
-import { GcsError, Session, uploadWhole, type UploadTerms } from './gcs-upload';
+} from '../../cas/objects';
+import { PART_BYTES } from '../../cas/parts';
+import { parseStamp, type Stamp } from '../../cas/stamp';
+import { GcsError, Session, uploadWhole, type UploadTerms } from './upload';
 
 export type { ObjectTarget };
 

@@ -1,9 +1,9 @@
 import { link, mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { FencedError, quote } from '../../errors';
-import { parseFence } from '../damage';
-import { narrowOwner } from '../owner';
-import type { Fence } from '../target';
+import { FencedError, quote } from '../../../errors';
+import { parseFence } from '../../damage';
+import { narrowOwner } from '../../owner';
+import type { Fence } from '../../target';
 import { ignoring, nonce, syncDirectory } from './disk';
 
 const WORKSPACE = /^(\d+)\.[0-9a-f]+$/;

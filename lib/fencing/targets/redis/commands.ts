@@ -1,4 +1,4 @@
-import { checkNumber } from '../../arguments';
+import { checkNumber } from '../../../arguments';
 
 /** A command's name and its arguments, such as `['SET', 'key', 'value']`. */
 export type RedisCommand = readonly (string | number | bigint | Uint8Array)[];

@@ -1,10 +1,10 @@
 import type { Pool as CallbackPool } from 'mysql2';
 import type { Pool, PoolConnection, QueryOptions, ResultSetHeader } from 'mysql2/promise';
-import { mysqlDialect } from './sql/mysql-dialect';
-import { isOrm, type Orm, ormDatabase } from './sql/orm';
-import { type Connection, poolDatabase, SEVERAL_STATEMENTS } from './sql/pool';
-import { settingsOf, type SqlTargetOptions } from './sql/settings';
-import { Fences, type SqlTarget } from './sql/target';
+import { mysqlDialect } from '../sql/mysql-dialect';
+import { isOrm, type Orm, ormDatabase } from '../sql/orm';
+import { type Connection, poolDatabase, SEVERAL_STATEMENTS } from '../sql/pool';
+import { settingsOf, type SqlTargetOptions } from '../sql/settings';
+import { Fences, type SqlTarget } from '../sql/target';
 
 export type { Orm, SqlTarget, SqlTargetOptions };
 

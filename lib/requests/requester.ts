@@ -1,9 +1,21 @@
 import { onAbort } from '../abort';
 import { Alarm, type Clock } from '../clock';
-import { LockClosedError, LockDeniedError, LockUnavailableError } from '../errors';
+import {
+  LockClosedError,
+  LockClusterError,
+  LockDeniedError,
+  LockUnavailableError,
+} from '../errors';
 import { Line, type Place } from '../line';
-import { retry } from './retry';
-import { CALL_TIMEOUT_MS, failedAs, StoreError, type Read, type Row, type Store } from './store';
+import { retry } from '../store/retry';
+import {
+  FAILOVER_MS,
+  failedAs,
+  StoreError,
+  type Read,
+  type KeyValue,
+  type Store,
+} from '../store/store';
 
 /** Someone who waits on etcd, and is told when it has been silent for too long. */
 export interface Caller {
@@ -16,7 +28,7 @@ export interface Caller {
 const PAUSE_MS = 1000;
 
 /** The way to the store: it retries, times outages, and turns failures into the public errors. */
-export class Link {
+export class Requester {
   /** How long a caller waits for an answer. */
   readonly patienceMs: number;
   readonly #callers = new Line<Caller>();
@@ -58,7 +70,7 @@ export class Link {
   }
 
   /** Repeats an unanswered attempt in the background, for as long as it is `wanted`. */
-  persist<T>(call: (store: Store) => Promise<T>, wanted: () => boolean): Promise<T> {
+  retryWhile<T>(call: (store: Store) => Promise<T>, wanted: () => boolean): Promise<T> {
     return retry(
       () => this.attempt(call),
       (error) => failedAs(error, 'unanswered') && !this.#closed && wanted(),
@@ -68,7 +80,7 @@ export class Link {
   /** Repeats an unanswered attempt for a user's call, and rejects with a public error. */
   call<T>(call: (store: Store, timeoutMs: number) => Promise<T>, signal?: AbortSignal): Promise<T> {
     return this.serve(
-      (wanted) => this.persist((store) => call(store, CALL_TIMEOUT_MS), wanted),
+      (wanted) => this.retryWhile((store) => call(store, FAILOVER_MS), wanted),
       signal,
     );
   }
@@ -97,7 +109,7 @@ export class Link {
   }
 
   /** A user's call for the rows of each read, all at one revision. */
-  async read(reads: readonly Read[], signal?: AbortSignal): Promise<(readonly Row[])[]> {
+  async read(reads: readonly Read[], signal?: AbortSignal): Promise<(readonly KeyValue[])[]> {
     const txn = { when: [], success: reads, failure: [] };
     const { results } = await this.call((store, timeoutMs) => store.txn(txn, timeoutMs), signal);
     return results.map(({ rows }) => rows);
@@ -107,7 +119,7 @@ export class Link {
    * Repeats a call that gave up on a silent etcd, however long the outage. Where etcd has never
    * answered, the address is more likely wrong than etcd down, and the error stands.
    */
-  async outlast<T>(call: () => Promise<T>): Promise<T> {
+  async retryThroughOutages<T>(call: () => Promise<T>): Promise<T> {
     for (;;) {
       try {
         return await call();
@@ -149,6 +161,8 @@ export class Link {
         return new LockClosedError();
       case 'denied':
         return new LockDeniedError(cause.message, { cause });
+      case 'unsafe':
+        return new LockClusterError(cause.message, { cause });
       case 'no-space': {
         const problem =
           'is out of space. Compact and defragment it, then disarm its NOSPACE alarm.';

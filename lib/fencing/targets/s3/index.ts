@@ -1,17 +1,17 @@
 import { GetObjectCommand, PutObjectCommand } from '@aws-sdk/client-s3';
 import type { GetObjectCommandOutput, S3Client, S3ServiceException } from '@aws-sdk/client-s3';
-import { checkOptions, checkText } from '../../arguments';
-import { quote } from '../../errors';
-import type { Draft, Failure, Plan, Seen, Writing } from '../cas/cell';
+import { checkOptions, checkText } from '../../../arguments';
+import { quote } from '../../../errors';
+import type { Draft, Failure, Plan, Seen, Writing } from '../../cas/cell';
 import {
   checkClient,
   explainStatus,
   ObjectCell,
   STAMP_KEY,
   type ObjectTarget,
-} from '../cas/objects';
-import { parseStamp, type Stamp } from '../cas/stamp';
-import { DataObjects } from './s3-data';
+} from '../../cas/objects';
+import { parseStamp, type Stamp } from '../../cas/stamp';
+import { DataObjects } from './data';
 
 export type { ObjectTarget };
 

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import * as sdk from '@aws-sdk/client-s3';
-import { tidyingSignal } from '../cas/objects';
+import { tidyingSignal } from '../../cas/objects';
 
 const NAME = /^(\d+)-[0-9a-f]{32}$/;
 

@@ -1,8 +1,8 @@
-import { FencedError, quote, WriteUnknownError } from '../../errors';
-import type { Link } from '../../store/link';
-import { failedAs, type Op, type Row, type Store, type TxnResult } from '../../store/store';
-import { fenceGone, parseFence } from '../damage';
-import { newId } from '../id';
+import { FencedError, quote, WriteUnknownError } from '../../../errors';
+import type { Requester } from '../../../requests/requester';
+import { failedAs, type Op, type KeyValue, type Store, type TxnResult } from '../../../store/store';
+import { fenceGone, parseFence } from '../../damage';
+import { newId } from '../../id';
 
 /** A write whose reply is lost can be settled until this many changes have followed it. */
 const REMEMBERED = 16;
@@ -21,11 +21,11 @@ interface Seen {
  * them, so it applies at most once, and never after anything that was sent later has applied.
  */
 export class EtcdFence {
-  readonly #link: Link;
+  readonly #link: Requester;
   readonly #token: number;
   #seen: readonly Seen[];
 
-  constructor(link: Link, keys: readonly string[], token: number) {
+  constructor(link: Requester, keys: readonly string[], token: number) {
     this.#link = link;
     this.#token = token;
     this.#seen = keys.map((key) => parse(key, undefined));
@@ -121,7 +121,7 @@ export class EtcdFence {
   }
 }
 
-function parse(key: string, row: Row | undefined): Seen {
+function parse(key: string, row: KeyValue | undefined): Seen {
   if (!row) return { key, revision: 0, token: 0, changes: [] };
   const { token, changes } = parseFence<Pick<Seen, 'token' | 'changes'>>(
     row.value,

@@ -8,9 +8,10 @@ import type { Departure, Entry, Owner } from '../queue/entry';
 import { readBack } from '../queue/parts';
 import { outsideCallers } from './context';
 import { announce } from './events';
+import { HOLD_CONTROL, type HoldControl } from './hold-control';
 import type { Hold } from './hold';
 import { logForm } from './log-form';
-import type { Terms } from './terms';
+import type { LockConfig } from './config';
 
 /** Most holds are over before this, and never pay for a watch on their own entry. */
 const WATCH_AFTER_MS = 250;
@@ -23,10 +24,12 @@ interface Extras {
 }
 
 /** A hold, with what the rest of the library needs of it. It is the owner of its entry. */
-export class Grant<Name extends LockName = LockName> implements Hold<Name>, Owner {
+export class LockHold<Name extends LockName = LockName> implements Hold<Name>, Owner {
   readonly name: Name;
   readonly token: number;
-  readonly #terms: Terms<Name>;
+  /** @internal */
+  readonly [HOLD_CONTROL]: HoldControl = this;
+  readonly #terms: LockConfig<Name>;
   readonly #entry: Entry;
   readonly #gate: ProgressGate;
   readonly #exclusive: boolean;
@@ -38,7 +41,7 @@ export class Grant<Name extends LockName = LockName> implements Hold<Name>, Owne
   #onLoss: Line<(loss: LockLostError) => void> | undefined;
   #extras: Extras | undefined;
 
-  constructor(terms: Terms<Name>, entry: Entry, exclusive: boolean, signal?: AbortSignal) {
+  constructor(terms: LockConfig<Name>, entry: Entry, exclusive: boolean, signal?: AbortSignal) {
     this.name = terms.name;
     this.token = entry.token;
     this.#terms = terms;
@@ -129,6 +132,16 @@ export class Grant<Name extends LockName = LockName> implements Hold<Name>, Owne
     }
   }
 
+  beginStep(timeoutMs: number): () => void {
+    const step = { deadline: this.#now() + timeoutMs };
+    this.#gate.begin(step);
+    this.#entry.lease.tendBy(step.deadline);
+    return () => {
+      const now = this.#now();
+      if (this.#heldAt(now)) this.#entry.lease.tendBy(this.#gate.end(step, now));
+    };
+  }
+
   /** Brings `loss` up to date with the clock. */
   notice(): void {
     this.#heldAt(this.#now());
@@ -166,6 +179,7 @@ export class Grant<Name extends LockName = LockName> implements Hold<Name>, Owne
 
   /** The entry outlasts the loss for a while, so that the work can stop before another starts. */
   lose(reason: LossReason, cause?: unknown): void {
+    if (reason === 'fenced') this.notice();
     if (this.#released) return;
     if (!this.#loss) {
       this.#dueAt = this.#now() + this.#entry.lease.timing.periodMs;
@@ -242,6 +256,6 @@ export class Grant<Name extends LockName = LockName> implements Hold<Name>, Owne
   }
 
   #now(): number {
-    return this.#terms.core.link.clock.now();
+    return this.#terms.core.requester.clock.now();
   }
 }

@@ -1,7 +1,7 @@
 import { checkNames, checkNumber } from '../arguments';
 import { DAY_MS } from '../clock';
 import type { LockName } from '../errors';
-import type { Core } from './core';
+import type { ClientContext } from './client-context';
 import type { Audience, LockEmitter } from './events';
 import { logForm } from './log-form';
 
@@ -17,8 +17,8 @@ export interface LeaseOptions {
 }
 
 /** @internal What every hold of one lock has in common. */
-export interface Terms<Name extends LockName = LockName> extends Audience {
-  readonly core: Core;
+export interface LockConfig<Name extends LockName = LockName> extends Audience {
+  readonly core: ClientContext;
   readonly name: Name;
   /** Distinct and sorted. */
   readonly names: readonly string[];
@@ -33,10 +33,10 @@ export const TTL_MS = { min: 1000, max: DAY_MS };
 /** @internal Checks a lock's name and options. */
 export function termsOf<Name extends LockName>(
   emitter: LockEmitter,
-  core: Core,
+  core: ClientContext,
   given: Name,
   options: LeaseOptions,
-): Terms<Name> {
+): LockConfig<Name> {
   const names = checkNames(given);
   // A copy, so that a later change to the caller's array cannot make `hold.name` untrue.
   const name = (typeof given === 'string' ? given : Object.freeze(given.slice())) as Name;
@@ -48,6 +48,6 @@ export function termsOf<Name extends LockName>(
 }
 
 /** @internal */
-export function logTerms(kind: string, { name, ttlMs, stallTimeoutMs }: Terms): string {
+export function logTerms(kind: string, { name, ttlMs, stallTimeoutMs }: LockConfig): string {
   return logForm(kind, { name, ttlMs, stallTimeoutMs });
 }
