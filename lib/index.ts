@@ -13,6 +13,13 @@ export {
 } from './errors';
 export type { NamedToken } from './fencing/bearer';
 export type { Content } from './fencing/content';
+export {
+  FenceDamagedError,
+  TargetRefusedError,
+  TargetTimeoutError,
+  TargetUnsupportedError,
+  WriteMisuseError,
+} from './fencing/errors';
 export type { Call, Fence, Target, Write } from './fencing/target';
 export {
   casTarget,

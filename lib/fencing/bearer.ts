@@ -1,6 +1,6 @@
 import { checkNames, checkToken } from '../arguments';
 import { FencedError, type LockName } from '../errors';
-import { LockHold } from '../locks/lock-hold';
+import { holdControlOf, type HoldControl } from '../locks/hold-control';
 import type { Call, Fence } from './target';
 
 /** A hold, or the `{ name, token }` that `JSON.stringify` makes of one. */
@@ -13,21 +13,21 @@ export interface NamedToken {
  * The grant behind `hold`, unless it is a plain name and token. Refuses one that cannot fence.
  * @internal
  */
-export function grantOf(hold: unknown): LockHold | undefined {
-  if (!(hold instanceof LockHold)) return undefined;
-  if (!hold.exclusive) {
+export function grantOf(hold: unknown): HoldControl | undefined {
+  const control = holdControlOf(hold);
+  if (control?.exclusive === false) {
     throw new TypeError(
       'A shared or semaphore hold cannot fence writes, because others hold the lock with it. ' +
         'Take an exclusive lock.',
     );
   }
-  return hold as LockHold;
+  return control;
 }
 
 /** Presents a token to a target, and keeps the hold behind it, if any, and the target in step. */
 export class Bearer {
   readonly fence: Fence;
-  readonly #grant: LockHold | undefined;
+  readonly #grant: HoldControl | undefined;
 
   constructor(hold: NamedToken | null | undefined) {
     if (typeof hold !== 'object' || hold === null || !('token' in (hold as object))) {
@@ -67,8 +67,7 @@ export class Bearer {
       return result;
     } catch (error) {
       // A callback can also pass on the refusal of some other writer's token.
-      if (error instanceof FencedError && error.token === grant.token)
-        grant.refuse('fenced', error);
+      if (error instanceof FencedError && error.token === grant.token) grant.lose('fenced', error);
       throw error;
     } finally {
       stopListening();

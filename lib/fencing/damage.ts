@@ -1,6 +1,8 @@
+import { FenceDamagedError } from './errors';
+
 /** For a write that finds no fence, and so cannot tell whether a later holder has been there. */
-export function fenceGone(where: string, options?: ErrorOptions): Error {
-  return new Error(
+export function fenceGone(where: string, options?: ErrorOptions): FenceDamagedError {
+  return new FenceDamagedError(
     `The fence in ${where} is gone: it was deleted, overwritten, evicted or lost in a ` +
       'failover. Stop that, then take the lock and open the target again.',
     options,
@@ -8,8 +10,8 @@ export function fenceGone(where: string, options?: ErrorOptions): Error {
 }
 
 /** Taking such a fence for none would lower it. */
-export function fenceUnreadable(where: string): Error {
-  return new Error(
+export function fenceUnreadable(where: string): FenceDamagedError {
+  return new FenceDamagedError(
     `The fence in ${where} is damaged, or was written by a later release of etcd-fenced-lock. ` +
       'Upgrade this process, or restore the fence.',
   );

@@ -5,6 +5,7 @@ import { Alarm, systemClock } from '../clock';
 import { AsyncScopes } from '../async-context';
 import { Bearer, type NamedToken } from './bearer';
 import { closeUnread } from './content';
+import { TargetTimeoutError, WriteMisuseError } from './errors';
 import type { Call, Target, Write } from './target';
 
 /** The options of {@link FencedWriter.open}. They bound the opening, and no later write. */
@@ -84,7 +85,7 @@ export class FencedWriter<Input, Output = void> {
    */
   async write<Given extends Input>(input: Given): Promise<Written<Given, Output>> {
     if (callbacks.enclosing().some(({ writer }) => writer === this)) {
-      throw new Error(
+      throw new WriteMisuseError(
         "write() was called inside the same writer's callback, where each would wait for the " +
           "other. Use the callback's tx instead.",
       );
@@ -104,10 +105,9 @@ export class FencedWriter<Input, Output = void> {
   }
 }
 
-function timedOut(timeoutMs: number): DOMException {
-  return new DOMException(
+function timedOut(timeoutMs: number): TargetTimeoutError {
+  return new TargetTimeoutError(
     `The target did not open within ${timeoutMs} ms. It is slow or out of reach, or an older ` +
       'holder is still inside a write. Try again, or raise timeoutMs.',
-    'TimeoutError',
   );
 }
