@@ -6,7 +6,7 @@ import { ensureBuilt, ROOT, tempDir } from './support';
 
 const FENCED_BLOCK = /^ *```(\w*).*\n([^]*?)^ *```$/gm;
 
-const pages = ['.', 'docs', 'examples', 'bench']
+const pages = ['.', 'docs', 'docs/stores', 'examples', 'bench']
   .map((dir) => join(ROOT, dir))
   .filter((dir) => existsSync(dir))
   .flatMap((dir) => readdirSync(dir).map((file) => join(dir, file)))

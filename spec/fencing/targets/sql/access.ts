@@ -101,7 +101,9 @@ export async function startWrite(db: Db, writer: Writer, value: string) {
 
 /** The manual, with each statement on one line. */
 export const publishedDdl = () =>
-  readFileSync(join(ROOT, 'docs/fencing.md'), 'utf8')
+  ['postgres', 'mysql']
+    .map((page) => readFileSync(join(ROOT, `docs/stores/${page}.md`), 'utf8'))
+    .join('')
     .replace(/\s+/g, ' ')
     .replaceAll('( ', '(')
     .replaceAll(' )', ')');
