@@ -9,7 +9,9 @@ export interface MemberPlan {
   name: string;
   port: number;
   metricsPort: number;
+  /** Where the other members reach it: at `peerPort`, or at a proxy in front of that. */
   peerUrl: string;
+  peerPort: number;
   dataDir: string;
   /** `127.0.0.1:port`, or `https://localhost:port` under TLS. */
   host: string;

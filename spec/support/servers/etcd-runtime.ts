@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { dockerAnswers, startContainer } from './containers';
 import { programFromSuite } from './debian-suite';
-import { findProgram, type Program, programAt } from './programs';
+import { findProgram, NotInstalledError, type Program, programAt } from './programs';
 
 /** A running etcd, in a process or a container. */
 export interface EtcdProcess {
@@ -23,6 +23,40 @@ export interface EtcdRuntime {
 
 const DEFAULT_IMAGE = 'gcr.io/etcd-development/etcd:v3.5.21';
 const SERVING = /ready to serve client requests/;
+/** etcd takes every `ETCD_` variable for a flag of its own. */
+const NO_SETTINGS = { ETCD_BIN_DIR: undefined, ETCD_IMAGE: undefined, ETCD_SUITE: undefined };
+const PACKAGES = { debian: ['etcd-server', 'etcd-client'], conda: ['etcd'] };
+const SAFE_RELEASES = 'etcd 3.4.21, 3.5.5 or later';
+
+/**
+ * Whether the release that `text` names can, as a single member that crashes, give one revision to
+ * two holders.
+ */
+function repeatsRevisions(text: string): boolean {
+  const [, minor, patch] = (/(?:Version: |:v)3\.(\d+)\.(\d+)/.exec(text) ?? []).map(Number);
+  return minor! < 4 || (minor === 4 && patch! < 21) || (minor === 5 && patch! < 5);
+}
+
+function refuseAlone(release: string, source: string): void {
+  if (!repeatsRevisions(release)) return;
+  throw new Error(`A single member of ${source} can grant a token twice. Use ${SAFE_RELEASES}.`);
+}
+
+const versionOf = (etcd: Program) => etcd.run(['--version'], { env: NO_SETTINGS });
+
+/** The first etcd that is safe as a single member. Debian's stable suite is the last resort. */
+async function findEtcd(): Promise<Program> {
+  try {
+    return await findProgram('etcd', PACKAGES, async (etcd) => {
+      return !repeatsRevisions(await versionOf(etcd));
+    });
+  } catch {
+    return programFromSuite('etcd', 'stable', PACKAGES.debian).catch((cause) => {
+      const problem = `${SAFE_RELEASES} is not on PATH and could not be fetched`;
+      throw new NotInstalledError(`${problem}: install it, or start Docker`, { cause });
+    });
+  }
+}
 
 /**
  * One of etcd's programs: from `ETCD_BIN_DIR` where that is set, else from the Debian suite that is
@@ -34,9 +68,8 @@ export async function etcdProgram(
 ): Promise<Program> {
   const dir = process.env.ETCD_BIN_DIR;
   if (dir) return programAt(join(dir, name));
-  const debian = ['etcd-server', 'etcd-client'];
-  if (suite) return programFromSuite(name, suite, debian);
-  return findProgram(name, { debian, conda: ['etcd'] });
+  if (suite) return programFromSuite(name, suite, PACKAGES.debian);
+  return name === 'etcd' ? findEtcd() : findProgram(name, PACKAGES);
 }
 
 /** The program that restores snapshots: etcdutl from 3.5 on, etcdctl before. */
@@ -46,18 +79,33 @@ export async function restoreProgram(suite?: string): Promise<Program> {
   return existsSync(etcdutl) ? programAt(etcdutl) : etcdctl;
 }
 
-/** Containers where a Docker engine answers, unless a build or a suite is asked for. */
+/** The options of a cluster that decide where it can run. */
+export interface RuntimeNeeds {
+  members?: number;
+  suite?: string;
+  peerProxies?: boolean;
+}
+
+/**
+ * Containers where a Docker engine answers, unless a build or a suite is asked for, or proxies between
+ * the members, which a container could not reach.
+ */
 export async function chooseRuntime(
   ports: number[],
   dir: string,
-  suite = process.env.ETCD_SUITE,
+  { members = 1, suite = process.env.ETCD_SUITE, peerProxies }: RuntimeNeeds,
 ): Promise<EtcdRuntime> {
-  const docker = !process.env.ETCD_BIN_DIR && !suite && (await dockerAnswers());
-  return docker ? containerRuntime(ports, dir) : processRuntime(suite);
+  if (!process.env.ETCD_BIN_DIR && !suite && !peerProxies && (await dockerAnswers())) {
+    const image = process.env.ETCD_IMAGE || DEFAULT_IMAGE;
+    if (members === 1) refuseAlone(image, image);
+    return containerRuntime(image, ports, dir);
+  }
+  const etcd = await etcdProgram('etcd', suite);
+  if (members === 1) refuseAlone(await versionOf(etcd), etcd.path);
+  return processRuntime(etcd);
 }
 
-async function containerRuntime(ports: number[], dir: string): Promise<EtcdRuntime> {
-  const image = process.env.ETCD_IMAGE || DEFAULT_IMAGE;
+async function containerRuntime(image: string, ports: number[], dir: string): Promise<EtcdRuntime> {
   const etcd = '/usr/local/bin/etcd';
   // The members share the network of one idle container, so they meet on 127.0.0.1 as processes
   // do, and keep their ports across a crash. The image has no `sleep`: an unused gateway idles.
@@ -82,13 +130,11 @@ async function containerRuntime(ports: number[], dir: string): Promise<EtcdRunti
   };
 }
 
-async function processRuntime(suite: string | undefined): Promise<EtcdRuntime> {
-  const etcd = await etcdProgram('etcd', suite);
+function processRuntime(etcd: Program): EtcdRuntime {
   return {
     listenAddress: '127.0.0.1',
     async launch(flags) {
-      const env = { ETCD_BIN_DIR: undefined, ETCD_IMAGE: undefined, ETCD_SUITE: undefined };
-      const child = etcd.start(flags, { env });
+      const child = etcd.start(flags, { env: NO_SETTINGS });
       return {
         serving: () => child.ready(() => SERVING.test(child.output)),
         freeze: () => child.freeze(),

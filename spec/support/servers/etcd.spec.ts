@@ -1,6 +1,9 @@
+import { writeFileSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
 import { expect } from 'chai';
 import { Etcd3 } from 'etcd3';
-import { rejection, until, useEtcd } from '..';
+import { orSkip, rejection, run, tempDir, until, useEtcd } from '..';
+import { etcdProgram } from './etcd-runtime';
 
 describe('a throwaway etcd', () => {
   describe('of three members', () => {
@@ -17,6 +20,50 @@ describe('a throwaway etcd', () => {
       await until(() => etcd.client.put('key').value('value'));
       await third.start();
       expect(await until(() => third.client.get('key').string())).to.equal('value');
+    });
+  });
+
+  describe('with proxies between its members', () => {
+    const etcd = useEtcd({ members: 3, peerProxies: true });
+
+    it('cuts off a leader, which the others replace, and lets it back', async () => {
+      const first = await etcd.leader();
+      const other = etcd.members.find((member) => member !== first)!;
+      const links = etcd.peers!.of(first.plan);
+      for (const link of links) link.hold();
+      await until(async () => !(await first.scrape())('etcd_server_has_leader'));
+      expect(await etcd.leader()).not.to.equal(first);
+      await until(() => other.client.put('key').value('value'));
+      expect(await first.client.get('key').serializable(true).string()).to.equal(null);
+      for (const link of links) link.release();
+      expect(await until(() => first.client.get('key').string())).to.equal('value');
+    });
+  });
+
+  describe('of a release that can grant a token twice', () => {
+    /** Runs `code` where `variable` leads to an etcd of that release, which can only say so. */
+    async function withRelease(release: string, variable: 'PATH' | 'ETCD_BIN_DIR', code: string) {
+      const dir = tempDir();
+      const script = `#!/bin/sh\necho "etcd Version: ${release}"\n`;
+      writeFileSync(join(dir.path, 'etcd'), script, { mode: 0o755 });
+      const value = variable === 'PATH' ? dir.path + delimiter + process.env.PATH : dir.path;
+      const env = { ETCD_BIN_DIR: undefined, ETCD_SUITE: undefined, [variable]: value };
+      const args = ['--require', require.resolve('tsx/cjs'), '-e', code];
+      return run(process.execPath, args, { cwd: __dirname, env }).finally(() => dir.remove());
+    }
+
+    it('is passed over on PATH, for a later one', async function () {
+      this.timeout(300_000);
+      await orSkip(this, () => etcdProgram('etcd'));
+      const code = `require('./etcd-runtime').etcdProgram('etcd')
+        .then((etcd) => etcd.run(['--version'])).then(console.log)`;
+      expect(await withRelease('3.5.4', 'PATH', code)).to.match(/^etcd Version: (?!3\.5\.4$)/m);
+      expect(await withRelease('3.5.5', 'PATH', code)).to.equal('etcd Version: 3.5.5');
+    });
+
+    it('is refused as a single member, where it is asked for', async () => {
+      const code = `require('./etcd').startEtcd().catch(({ message }) => console.log(message))`;
+      expect(await withRelease('3.4.16', 'ETCD_BIN_DIR', code)).to.include('Use etcd 3.4.21');
     });
   });
 

@@ -8,6 +8,7 @@ import { type TempDir, tempDir } from '../leftovers';
 import { until } from '../wait';
 import { type Certificates, makeCertificates } from './certificates';
 import { type Access, Member, type MemberPlan } from './etcd-member';
+import { PeerLinks } from './etcd-peers';
 import { chooseRuntime, etcdProgram, type EtcdRuntime, restoreProgram } from './etcd-runtime';
 import { withFreePorts } from './ports';
 import { CACHE } from './programs';
@@ -25,16 +26,19 @@ export interface EtcdOptions {
   disk?: boolean;
   /** The Debian suite whose etcd to run, for a test that needs a later one than the machine's. */
   suite?: string;
+  /** Puts proxies between the members, so that `peers` can partition them. */
+  peerProxies?: boolean;
 }
 
 /** Starts a throwaway cluster on loopback. It is gone after `stop()`, or with this process. */
 export function startEtcd(options: EtcdOptions = {}): Promise<Etcd> {
-  return withFreePorts(3 * (options.members ?? 1), async (ports) => {
+  return withFreePorts((options.peerProxies ? 4 : 3) * (options.members ?? 1), async (ports) => {
     const dir = tempDir(dataHome(options));
     const certificates = options.tls ? await makeCertificates(dir.path) : undefined;
-    const runtime = await chooseRuntime(ports, dir.path, options.suite);
+    const runtime = await chooseRuntime(ports, dir.path, options);
     const etcd = new Etcd(options, ports, dir, runtime, certificates);
     try {
+      await etcd.peers?.start();
       await etcd.start();
       if (options.auth) await etcd.enableAuth();
       return etcd;
@@ -58,11 +62,13 @@ export class Etcd {
   readonly members: Member[];
   /** Each member's `127.0.0.1:port`, or `https://localhost:port` under TLS. */
   readonly hosts: string[];
+  /** With `peerProxies`, the links between the members. */
+  readonly peers: PeerLinks | undefined;
   readonly #access: Access;
   readonly #suite: string | undefined;
 
   constructor(
-    { members = 1, flags = [], suite }: EtcdOptions,
+    { members = 1, flags = [], suite, peerProxies }: EtcdOptions,
     ports: number[],
     private readonly dir: TempDir,
     readonly runtime: EtcdRuntime,
@@ -74,6 +80,7 @@ export class Etcd {
       port: ports[index]!,
       metricsPort: ports[members + index]!,
       peerUrl: `http://127.0.0.1:${ports[2 * members + index]}`,
+      peerPort: ports[(peerProxies ? 3 : 2) * members + index]!,
       dataDir: join(dir.path, `member-${index}`),
       host: `${certificates ? 'https://localhost' : '127.0.0.1'}:${ports[index]}`,
     }));
@@ -85,11 +92,12 @@ export class Etcd {
     ];
     this.#access = certificates ? { credentials: certificates.credentials } : {};
     this.#suite = suite;
+    this.peers = peerProxies ? new PeerLinks(plans) : undefined;
     this.hosts = plans.map((plan) => plan.host);
     this.members = plans.map((plan) => {
       const all = [
         ...identityFlags(plan, plans),
-        `--listen-peer-urls=${plan.peerUrl}`,
+        `--listen-peer-urls=http://127.0.0.1:${plan.peerPort}`,
         `--listen-client-urls=${scheme}://${runtime.listenAddress}:${plan.port}`,
         `--advertise-client-urls=${scheme}://127.0.0.1:${plan.port}`,
         `--listen-metrics-urls=http://${runtime.listenAddress}:${plan.metricsPort}`,
@@ -133,6 +141,7 @@ export class Etcd {
   async stop(): Promise<void> {
     for (const member of this.members) member.closeClient();
     await this.kill();
+    await this.peers?.stop();
     await this.runtime.stop();
     this.dir.remove();
   }

@@ -43,10 +43,17 @@ const onPath = (name: string) => firstIn(process.env.PATH?.split(delimiter) ?? [
 const inside = (dir: string) =>
   existsSync(dir) ? readdirSync(dir).map((name) => join(dir, name)) : [];
 
-/** A program from PATH, else from Debian's or conda-forge's packages, unpacked into `.cache/`. */
-export async function findProgram(name: string, { debian, conda }: Packages): Promise<Program> {
+/**
+ * A program from PATH, else from Debian's or conda-forge's packages, unpacked into `.cache/`. One that
+ * `accept` turns down is passed over.
+ */
+export async function findProgram(
+  name: string,
+  { debian, conda }: Packages,
+  accept: (program: Program) => Promise<boolean> | boolean = () => true,
+): Promise<Program> {
   const installed = onPath(name);
-  if (installed) return programAt(installed);
+  if (installed && (await accept(programAt(installed)))) return programAt(installed);
 
   const sources = [
     { kind: 'debian', packages: debian, tool: 'apt-get', install: unpackDebian },
@@ -60,7 +67,7 @@ export async function findProgram(name: string, { debian, conda }: Packages): Pr
       await publish(link, (dir) => install(dir, packages)).catch((error) => failures.push(error));
     }
     const program = existsSync(link) && unpacked(realpathSync(link), name);
-    if (program) return program;
+    if (program && (await accept(program))) return program;
   }
   const ways = [
     debian && `apt install ${debian.join(' ')}`,
