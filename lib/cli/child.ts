@@ -4,10 +4,9 @@ import { constants } from 'node:os';
 import type { Readable, Writable } from 'node:stream';
 import { isatty } from 'node:tty';
 import { quote } from '../errors';
-import type { Hold } from '../locks/hold';
 import { failure } from './failure';
 import { Family, signalProcess } from './family';
-import { birthOf, ownSession } from './processes';
+import { birthOf, type Marker } from './processes';
 
 /**
  * On a terminal the child stays in this process's group, so that it can open /dev/tty and obeys
@@ -19,6 +18,7 @@ export const onTerminal = [0, 1, 2].some((fd) => isatty(fd));
 export const statusOf = (signal: NodeJS.Signals) => 128 + constants.signals[signal];
 
 export interface Child {
+  readonly pid: number;
   readonly family: Family;
   readonly exited: Promise<{ status: number; signalled: boolean }>;
   /** Signals the child, or once that has exited, what is left of its family. */
@@ -40,33 +40,37 @@ function cannotRun(file: string, { code }: NodeJS.ErrnoException): Error {
     : failure('CANNOT_RUN', `${quote(file)} could not be run (${String(code)}).`);
 }
 
-/** Starts the command for a hold. With `watched`, its output passes through and counts as progress. */
+export interface ChildOptions {
+  /** Set in its environment, or where undefined, removed from it. */
+  readonly variables: NodeJS.ProcessEnv;
+  readonly marker: Marker;
+  /** Where this is given, the child's output passes through this process. */
+  readonly onOutput: (() => void) | undefined;
+}
+
 export async function startChild(
-  argv: readonly string[],
-  hold: Hold,
-  watched: boolean,
+  [file = '', ...args]: readonly string[],
+  { variables, marker, onOutput }: ChildOptions,
 ): Promise<Child> {
-  const [file = '', ...args] = argv;
-  const variables = { FENCING_TOKEN: String(hold.token), LOCK_NAME: hold.name };
   let child: ChildProcess;
   try {
     child = spawn(file, args, {
-      env: { ...process.env, ...variables },
+      env: { ...process.env, ...variables, [marker.variable]: '1' },
       detached: !onTerminal,
-      stdio: watched ? ['inherit', 'pipe', 'pipe'] : 'inherit',
+      stdio: onOutput ? ['inherit', 'pipe', 'pipe'] : 'inherit',
     });
     if (child.pid === undefined) await once(child, 'spawn');
   } catch (error) {
     throw cannotRun(file, error as NodeJS.ErrnoException);
   }
-  if (watched) {
-    relay(child.stdout, process.stdout, hold.progress);
-    relay(child.stderr, process.stderr, hold.progress);
+  if (onOutput) {
+    relay(child.stdout, process.stdout, onOutput);
+    relay(child.stderr, process.stderr, onOutput);
   }
   const pid = child.pid as number;
-  const session = onTerminal ? ownSession() : pid;
-  const family = new Family({ pid, born: birthOf(pid), session, variables });
+  const family = new Family({ marker, child: { pid, born: birthOf(pid) } });
   return {
+    pid,
     family,
     exited: new Promise((resolve) => {
       child.once('exit', (code, signal) => {

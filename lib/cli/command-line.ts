@@ -29,6 +29,7 @@ const RUN = {
   keep: text,
   'stall-timeout': text,
   'kill-after': text,
+  'leave-running': toggle,
   holder: text,
 };
 const RELEASE = { token: text };

@@ -1,17 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { liveProcesses, startedWith, type ProcessInfo } from './processes';
+import { hasMarker, liveProcesses, type Marker, type ProcessInfo } from './processes';
 
 const POLL_MS = 25;
 
 /** How to know a child's descendants, even those whose parents have ended. */
 export interface Lineage {
-  readonly pid: number;
-  /** Undefined where it ended before it could be looked at. */
-  readonly born: string | undefined;
-  /** The child's own pid, unless it shares the session of a terminal. */
-  readonly session: number | undefined;
-  /** Variables that tell its descendants from the terminal's other processes. */
-  readonly variables: Readonly<Record<string, string>>;
+  readonly marker: Marker;
+  /** Absent until the child has started. `born` is undefined where it ended at once. */
+  readonly child?: { readonly pid: number; readonly born: string | undefined };
 }
 
 export function signalProcess(pid: number, signal: NodeJS.Signals): void {
@@ -22,22 +18,29 @@ export function signalProcess(pid: number, signal: NodeJS.Signals): void {
   }
 }
 
-/** A child and its descendants. Only a daemon, with neither their session nor a parent, escapes. */
+/** A child and its descendants, which are known by their parent, their session or their marker. */
 export class Family {
   /** When each member started, by its pid, which another process may have by the next look. */
   #known: ReadonlyMap<number, string | undefined>;
 
   constructor(readonly lineage: Lineage) {
-    this.#known = new Map([[lineage.pid, lineage.born]]);
+    const { child } = lineage;
+    this.#known = new Map(child && [[child.pid, child.born]]);
+  }
+
+  /** Waits until all have ended or `ms` have passed, and resolves to those that are left. */
+  async wait(ms = Infinity): Promise<number[]> {
+    for (const deadline = performance.now() + ms; ;) {
+      const [members, leftMs] = [this.members(), deadline - performance.now()];
+      if (members.length === 0 || leftMs <= 0) return members;
+      await sleep(Math.min(POLL_MS, leftMs));
+    }
   }
 
   /** Sends SIGTERM, and waits until all have ended or `ms` have passed. */
   async terminate(ms = Infinity): Promise<void> {
-    const deadline = performance.now() + ms;
     for (const pid of this.members()) signalProcess(pid, 'SIGTERM');
-    while (this.members().length > 0 && performance.now() < deadline) {
-      await sleep(Math.min(POLL_MS, Math.max(deadline - performance.now(), 0)));
-    }
+    await this.wait(ms);
   }
 
   /** Sends SIGTERM, and SIGKILL to those that are left after `graceMs`. */
@@ -56,13 +59,19 @@ export class Family {
 
   /** Those who are alive. Each is known from then on, whatever becomes of its parent. */
   members(): number[] {
+    const found = this.#find();
+    // One look misses a process whose parent forks and exits during it, as a daemon's does.
+    return found.length > 0 ? found : this.#find();
+  }
+
+  #find(): number[] {
     const all = liveProcesses();
-    const { pid: first, born, session, variables } = this.lineage;
-    const reused = all.some((each) => each.pid === first && each.born !== born);
+    const { child, marker } = this.lineage;
+    const reused = all.some((each) => each.pid === child?.pid && each.born !== child.born);
     const belongs = (each: ProcessInfo) =>
       this.#known.get(each.pid) === each.born ||
-      (each.session === first && !reused) ||
-      (each.session === session && startedWith(each.pid, variables));
+      (each.session === child?.pid && !reused) ||
+      hasMarker(each, marker);
 
     const members = new Map(all.filter(belongs).map((each) => [each.pid, each.born]));
     for (const member of members.keys()) {

@@ -10,11 +10,12 @@ run gives the command FENCING_TOKEN and LOCK_NAME, and stops it if the lock is l
   --ttl TIME                How long a crashed holder blocks others (10s)
   --timeout TIME            Give up after waiting this long (never)
   --try                     Give up at once if the lock is held
-  --shared                  Share the lock with other --shared holders
+  --shared                  Share the lock with other --shared holders, with no FENCING_TOKEN
   --once ID                 Do nothing if a run with this id has succeeded
   --keep TIME               How long --once remembers a run (30d)
   --stall-timeout TIME      Lose the lock after this long without output (never)
-  --kill-after TIME         From SIGTERM to SIGKILL after a loss (5% of the TTL)
+  --kill-after TIME         From SIGTERM to SIGKILL after a loss, at most (5% of the TTL)
+  --leave-running           Do not end the command's background processes
   --holder TEXT             The name that others see (hostname:pid)
 
 serve

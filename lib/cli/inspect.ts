@@ -42,7 +42,10 @@ export async function status(client: LockClient, { name }: Invocation, output: O
     ...waiters.map((entry) => ['waits', ...cellsOf(entry, now)]),
   ];
   const text = rows.length > 0 ? table([['STATE', ...COLUMNS], ...rows]) : `${shown(name)} is free`;
-  await output.result({ name, holders, waiters }, text);
+  const { keys } = contextOf(client);
+  const key = keys.queue(name).key.slice(0, -'/'.length);
+  const hint = key === keys.prefix + name ? '' : `\nThe key to give etcdctl lock is ${shown(key)}`;
+  await output.result({ name, key, holders, waiters }, text + hint);
 }
 
 export async function release(client: LockClient, { name, flags }: Invocation, output: Output) {

@@ -25,12 +25,13 @@ function settingsOf(flags: Flags) {
   if (flags.shared && once !== undefined) throw usage('Give --shared or --once, not both.');
   if (keep !== undefined && once === undefined) throw usage('--keep needs --once.');
   const ttlMs = durationOf('ttl', flags.ttl, TTL_MS.min, TTL_MS.max) ?? 10_000;
-  // A hold ends this long before etcd can let its lease go, and SIGKILL takes a moment.
-  const marginMs = ttlMs - timingOf(ttlMs).validityMs;
+  // A hold ends some time before etcd can let its lease go. Half is left for SIGKILL to act.
+  const overrunMs = (ttlMs - timingOf(ttlMs).validityMs) / 2;
   return {
     ttlMs,
     stallTimeoutMs: durationOf('stall-timeout', flags['stall-timeout']) ?? Infinity,
-    graceMs: durationOf('kill-after', flags['kill-after'], 0) ?? marginMs / 2,
+    graceMs: durationOf('kill-after', flags['kill-after'], 0) ?? overrunMs,
+    overrunMs,
     timeoutMs: flags.try ? 0 : durationOf('timeout', flags.timeout, 0),
     runId: once === undefined ? undefined : asUsage(() => checkText('--once', once)),
     keepMs: durationOf('keep', keep, 1000),
@@ -49,15 +50,18 @@ function explain(error: unknown, name: string): unknown {
 
 export async function run(client: LockClient, { name, argv, flags }: Invocation, output: Output) {
   if (process.platform === 'win32') throw usage('run needs POSIX signals, which Windows lacks.');
-  const { ttlMs, stallTimeoutMs, graceMs, timeoutMs, runId, keepMs } = settingsOf(flags);
+  const { stallTimeoutMs, timeoutMs, runId, keepMs, ...timing } = settingsOf(flags);
   asUsage(() => checkText('NAME', name));
-  const lock = new Lock(client, name, { ttlMs, stallTimeoutMs });
+  const lock = new Lock(client, name, { ttlMs: timing.ttlMs, stallTimeoutMs });
   if (isatty(2) || output.json) showWait(client, lock, name, output);
   const job = new Job(lock, {
+    ...timing,
     argv,
-    graceMs,
+    shared: flags.shared ?? false,
+    leaveRunning: flags['leave-running'] ?? false,
+    warn: (message) => output.note({ event: 'warning', message }, message),
     watched: stallTimeoutMs < Infinity,
-    started(token, pid) {
+    started(pid, token) {
       if (output.json) output.note({ event: 'started', name, token, pid }, '');
     },
   });

@@ -2,7 +2,7 @@
 import { createInterface } from 'node:readline';
 import { Alarm, systemClock } from '../clock';
 import { Family } from './family';
-import { machineNow, type Order } from './watchdog';
+import { carryOut, machineNow, type Order } from './watchdog';
 
 // A service manager signals every process of a service, and the child may take its time to end.
 for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP']) process.on(signal, () => undefined);
@@ -23,6 +23,6 @@ orders.on('line', (line) => {
 });
 
 orders.once('close', () => {
-  const stopped = order && new Family(order.lineage).stop(order.graceMs);
+  const stopped = order && carryOut(order, new Family(order.lineage));
   void Promise.resolve(stopped).then(() => process.exit());
 });

@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process';
-import type { Lineage } from './family';
+import type { Family, Lineage } from './family';
 
 /** One line of the watchdog's input. Each replaces the last. */
 export interface Order {
@@ -7,10 +7,17 @@ export interface Order {
   readonly graceMs: number;
   /** When to stop the family, by {@link machineNow}. */
   readonly until: number;
+  /** When to send SIGKILL at the latest, since the lock can pass on soon after. */
+  readonly killBy: number;
 }
 
 /** Monotonic milliseconds, the same in every process of the machine. */
 export const machineNow = () => Number(process.hrtime.bigint()) / 1e6;
+
+/** Sends SIGTERM now, and SIGKILL when the order says. */
+export function carryOut({ graceMs, killBy }: Order, family: Family): Promise<void> {
+  return family.stop(Math.min(graceMs, killBy - machineNow()));
+}
 
 /**
  * A second process, which stops the child when its input ends or its last order runs out. So the

@@ -99,6 +99,17 @@ describe('etcd-fenced-lock', () => {
     expect(await exec('status', '--', '-x')).to.include({ code: 0, stdout: '-x is free' });
   });
 
+  it('status shows the key by which etcdctl lock shares a name that is escaped', async () => {
+    const name = 'jobs/100%';
+    const { key } = JSON.parse((await exec('status', name, '--json')).stdout);
+    expect(key).to.equal(`${clients.prefix}jobs%2F100%25`);
+    expect((await exec('status', name)).stdout).to.include(`give etcdctl lock is ${key}`);
+    const etcdctl = await etcd.startEtcdctl('lock', key);
+    await etcdctl.line(key);
+    const { code } = await exec('run', name, '--try', '--', 'true').finally(() => etcdctl.kill());
+    expect(code).to.equal(75);
+  });
+
   it('release removes the entry with that token, and exits with 1 for any other', async () => {
     const hold = await new Lock(clients.connect(), 'job').acquire();
     expect((await exec('release', 'job', '--token', `${hold.token + 1}`)).code).to.equal(1);

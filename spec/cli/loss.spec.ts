@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { Lock } from '../../lib';
 import { Family } from '../../lib/cli/family';
-import { birthOf, liveProcesses, processesByPs } from '../../lib/cli/processes';
+import { birthOf, liveProcesses, newMarker, processesByPs } from '../../lib/cli/processes';
 import { type Child, startProxy, until, useEtcd } from '../support';
 import { isAlive, outcomeOf, quoted, sh, signalOwn, started, useCommand } from './command';
 
@@ -94,6 +94,18 @@ describe('etcd-fenced-lock run, when it cannot keep its lock', () => {
     expect(await clients.connect().isCurrent('job', successor.token)).to.equal(true);
   });
 
+  for (const cause of ['is killed', 'stalls']) {
+    it(`cuts a long --kill-after short of the next holder, where it ${cause}`, async () => {
+      const flags = ['--json', '--ttl', '6s', '--kill-after', '1h'];
+      if (cause === 'stalls') flags.push('--stall-timeout', '2s');
+      const run = start('run', 'job', ...flags, ...sh('trap "" TERM; echo ready; exec sleep 60'));
+      await run.line('ready');
+      const { pid } = await started(run);
+      if (cause === 'is killed') run.signal('SIGKILL');
+      expect(await new Lock(clients.connect(), 'job').withLock(() => isAlive(pid))).to.equal(false);
+    });
+  }
+
   it('stops the command itself, and releases, when its watchdog is killed', async () => {
     const run = start('run', 'job', '--json', '--', 'sleep', '60');
     const { pid } = await started(run);
@@ -108,10 +120,11 @@ describe('etcd-fenced-lock run, when it cannot keep its lock', () => {
   it("spares a process that has been given the pid of the command, and that one's session", async () => {
     const stranger = spawn(['sh', '-c', 'sleep 60 & echo $!; wait']);
     const pids = [stranger.process.pid!, Number(await stranger.line())];
-    const lineage = { pid: pids[0]!, session: pids[0], variables: { LOCK_NAME: 'job' } };
-    await new Family({ ...lineage, born: birthOf(process.ppid) }).stop(0);
+    const familyOf = (born: string | undefined) =>
+      new Family({ marker: newMarker(), child: { pid: pids[0]!, born } });
+    await familyOf(birthOf(process.ppid)).stop(0);
     expect(pids.filter(isAlive)).to.eql(pids);
-    await new Family({ ...lineage, born: birthOf(lineage.pid) }).stop(0);
+    await familyOf(birthOf(pids[0]!)).stop(0);
     await allEnd(pids);
   });
 

@@ -5,7 +5,7 @@ import { isAlive, quoted, sh, started, useCommand } from './command';
 
 describe('etcd-fenced-lock run', () => {
   const etcd = useEtcd();
-  const { clients, start, exec } = useCommand(etcd);
+  const { clients, argv, spawn, start, exec } = useCommand(etcd);
   const stateOf = () => clients.connect().inspect('job');
   const hold = (mode?: 'shared') =>
     new Lock(clients.connect({ holder: 'other' }), 'job').acquire({ mode });
@@ -77,12 +77,55 @@ describe('etcd-fenced-lock run', () => {
     expect(output).to.include('Run 2027-01 of job has succeeded already');
   });
 
-  it('leaves a process that the command put in the background on purpose', async () => {
-    const dir = tempDir();
-    const loop = `while [ -d ${quoted([dir.path])} ]; do sleep 0.2; done`;
-    const { stdout } = await exec('run', 'job', ...sh(`(${loop}) >/dev/null 2>&1 & echo $!`));
-    expect(isAlive(Number(stdout))).to.equal(true);
-    dir.remove();
+  it('gives a --shared command no token, not even that of an enclosing run', async () => {
+    const script = sh('echo "$LOCK_NAME ${FENCING_TOKEN-unset}"');
+    const run = spawn(argv('run', 'job', '--shared', '--json', ...script), { FENCING_TOKEN: '7' });
+    expect(await started(run)).to.have.keys('event', 'name', 'pid');
+    expect(await run.succeeded()).to.equal('job unset');
+  });
+
+  describe('where the command leaves a process in the background', () => {
+    const linuxOnly = process.platform === 'linux' ? it : it.skip;
+
+    it('ends it before the release, says so, and keeps the exit code', async () => {
+      const work = 'trap "echo tidying; read -r _ <&3; exit" TERM; echo $$; sleep 60 & wait';
+      const script = sh(`exec 3<&0; sh -c '${work}' & read -r _; exit 3`);
+      const run = start('run', 'job', '--kill-after', '1m', ...script);
+      const pid = Number(await run.line());
+      run.send();
+      await run.line('tidying');
+      expect((await stateOf()).holders).to.have.length(1);
+      run.send();
+      expect([(await run.exited).code, isAlive(pid)]).to.eql([3, false]);
+      expect(run.output).to.include('or give --leave-running');
+    });
+
+    it('kills one that ignores SIGTERM', async () => {
+      const script = sh('trap "" TERM; sleep 600 >/dev/null 2>&1 & echo $!');
+      const { code, stdout } = await exec('run', 'job', ...script);
+      expect([code, isAlive(Number(stdout))]).to.eql([0, false]);
+    });
+
+    linuxOnly('ends a daemon, which has left both its parent and its session', async () => {
+      const script = `const options = { detached: true, stdio: 'ignore' };
+        console.log(require('child_process').spawn('sleep', ['60'], options).pid); process.exit();`;
+      const { code, stdout } = await exec('run', 'job', '--', process.execPath, '-e', script);
+      expect([code, isAlive(Number(stdout))]).to.eql([0, false]);
+    });
+
+    it("lets one finish that only passes on the command's output", async () => {
+      const { output } = await exec('run', 'job', '--', 'bash', '-c', 'exec > >(sort); echo last');
+      expect(output).to.equal('last\n');
+    });
+
+    it('leaves it with --leave-running', async () => {
+      const dir = tempDir();
+      const loop = `while [ -d ${quoted([dir.path])} ]; do sleep 0.2; done`;
+      const script = sh(`(${loop}) >/dev/null 2>&1 & echo $!`);
+      const { stdout } = await exec('run', 'job', '--leave-running', ...script);
+      expect(isAlive(Number(stdout))).to.equal(true);
+      dir.remove();
+    });
   });
 
   describe('given a signal', () => {
