@@ -11,7 +11,6 @@ export {
   type LockName,
   type LossReason,
 } from './errors';
-export type { NamedToken } from './fencing/bearer';
 export type { Content } from './fencing/content';
 export {
   FenceDamagedError,
@@ -20,6 +19,8 @@ export {
   TargetUnsupportedError,
   WriteMisuseError,
 } from './fencing/errors';
+export type { CallOptions } from './fencing/limits';
+export { pruneFences, type PruneResult } from './fencing/prune';
 export type { Call, Fence, Target, Write } from './fencing/target';
 export {
   casTarget,
@@ -31,6 +32,7 @@ export {
 export { etcdTarget, type EtcdChange } from './fencing/targets/etcd';
 export { fileTarget, type FileTarget } from './fencing/targets/file';
 export { fencedTimestamps, type TimestampOptions } from './fencing/timestamps';
+export type { NamedToken } from './fencing/token-holder';
 export { FencedWriter, type OpenOptions, type Written } from './fencing/writer';
 export type { WaitOptions } from './locks/acquire';
 export { LockClient, type CloseOptions, type LockClientOptions } from './locks/client';

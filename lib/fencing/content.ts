@@ -1,6 +1,6 @@
-import { Readable } from 'node:stream';
-import { ReadableStream } from 'node:stream/web';
+import { isUint8Array } from 'node:util/types';
 import { untilAborted } from '../abort';
+import { closeUnread, isStream, takeStream } from './streams';
 import type { Call } from './target';
 
 /** The new content of a target that is one value. Strings are written as UTF-8. */
@@ -8,43 +8,38 @@ export type Content = string | Uint8Array | AsyncIterable<string | Uint8Array>;
 
 /** Longer chunks are cut, so that one large buffer also reports progress and can be stopped. */
 const MAX_CHUNK_BYTES = 4 * 1024 * 1024;
+const HIGH_SURROGATE = /[\ud800-\udbff]/;
 
 function bytesOf(chunk: unknown): Uint8Array {
   if (typeof chunk === 'string') return Buffer.from(chunk);
-  if (chunk instanceof Uint8Array) return chunk;
+  if (isUint8Array(chunk)) return chunk;
   throw new TypeError(
     'The content must be a string, a Uint8Array or a stream of them. Serialize other values first.',
   );
 }
 
-function isStream(content: unknown): content is AsyncIterable<unknown> {
-  return typeof content === 'object' && content !== null && Symbol.asyncIterator in content;
-}
-
-/** Frees the file or the connection behind `input`, if it is a stream that has not ended. */
-export function closeUnread(input: unknown): void {
-  if (input instanceof Readable && !input.readableEnded) input.destroy();
-  if (input instanceof ReadableStream) input.cancel().catch(() => undefined);
-}
-
 /** Stops at once on `signal`, even where the source has gone quiet, and then closes the source. */
-async function* drain(stream: AsyncIterable<unknown>, signal: AbortSignal): AsyncGenerator {
-  // A web stream that its own iterator has locked cannot be cancelled while a read is pending.
-  const source: AsyncIterable<unknown> =
-    stream instanceof ReadableStream
-      ? Readable.fromWeb(stream, { objectMode: true, highWaterMark: 1 })
-      : stream;
-  const iterator = source[Symbol.asyncIterator]();
+async function* drain(source: AsyncIterable<unknown>, signal: AbortSignal): AsyncGenerator {
+  const stream = takeStream(source);
+  // Text may be cut between the two halves of a character, which cannot be encoded apart.
+  let half = '';
   try {
     for (;;) {
-      const next = await untilAborted(iterator.next(), signal);
-      if (next.done) return;
-      yield next.value;
+      const next = await untilAborted(stream.next(), signal);
+      if (next.done) break;
+      if (typeof next.value === 'string') {
+        const text = half + next.value;
+        half = HIGH_SURROGATE.test(text.slice(-1)) ? text.slice(-1) : '';
+        yield text.slice(0, text.length - half.length);
+      } else {
+        if (half) yield half;
+        half = '';
+        yield next.value;
+      }
     }
+    yield half;
   } finally {
-    // return() queues behind a pending next(), so it can be neither awaited nor relied on.
-    iterator.return?.().catch(() => undefined);
-    closeUnread(source);
+    closeUnread(stream);
   }
 }
 

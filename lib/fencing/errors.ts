@@ -1,4 +1,16 @@
-import { LockError } from '../errors';
+import { LockError, type FencedError, type WriteUnknownError } from '../errors';
+
+const codeOf = (error: unknown) => (error as { code?: unknown } | null | undefined)?.code;
+
+/**
+ * By its code, since the error may come from another copy of this package.
+ * @internal
+ */
+export const isFenced = (error: unknown): error is FencedError => codeOf(error) === 'FENCED';
+
+/** @internal */
+export const isUnknown = (error: unknown): error is WriteUnknownError =>
+  codeOf(error) === 'WRITE_UNKNOWN';
 
 /** A fence, or something that a target keeps beside it, is missing or cannot be read. */
 export class FenceDamagedError extends LockError {

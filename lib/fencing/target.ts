@@ -11,6 +11,11 @@ export interface Call {
   readonly signal: AbortSignal;
   /** Reports that a long write has advanced, such as by one chunk of a stream. */
   readonly progress: () => void;
+  /**
+   * Asks etcd whether the hold is still held, and rejects with its loss otherwise. It is for a store
+   * that may have lost a later holder's raise. Absent where the writer has only a name and a token.
+   */
+  readonly confirmHeld?: (() => Promise<void>) | undefined;
 }
 
 /**
@@ -26,6 +31,11 @@ export type Write<Input, Output> = (input: Input, call: Call) => Promise<Output>
  */
 export interface Target<Input, Output = void> {
   /**
+   * Has the writer take a stream over as soon as `write` is called, so that none of it flows away
+   * meanwhile, and refuse one that has been read from. The target gets an iterable of its chunks.
+   */
+  readonly takesStreams?: boolean;
+  /**
    * Raises the fence of every name to the token, and resolves once no lower token can write, not
    * even one whose write is already checked and prepared. Accepts an equal token, and rejects a
    * lower one with `FencedError`.
@@ -33,8 +43,8 @@ export interface Target<Input, Output = void> {
   open(fence: Fence, call: Call): Promise<Write<Input, Output>>;
   /**
    * Only for a target that keeps a fence for each name. First raises the target's floor to `floor`,
-   * so that it refuses every lower token of a name without a fence. Then removes the fences below the
-   * floor, in pages, and resolves to how many it removed.
+   * so that it refuses every lower token of a name without a fence. Then removes the fences below
+   * `floor`, in pages, and resolves to how many it removed. A floor never falls.
    */
   prune?(floor: number, call: Call): Promise<number>;
 }

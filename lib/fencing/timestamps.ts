@@ -1,7 +1,7 @@
 import { checkNumber, checkOptions } from '../arguments';
 import type { LockName } from '../errors';
 import type { Hold } from '../locks/hold';
-import { grantOf } from './bearer';
+import { exclusiveControlOf } from './token-holder';
 
 /** The options of {@link fencedTimestamps}. */
 export interface TimestampOptions {
@@ -27,8 +27,8 @@ export function fencedTimestamps(
   hold: Hold<LockName>,
   options: TimestampOptions = {},
 ): () => bigint {
-  const grant = grantOf(hold);
-  if (!grant) {
+  const control = exclusiveControlOf(hold);
+  if (!control) {
     throw new TypeError(
       'hold must be a Hold. Two processes that counted under one token would repeat timestamps, ' +
         'so send the other process timestamps, not the token.',
@@ -37,22 +37,22 @@ export function fencedTimestamps(
   checkOptions('fencedTimestamps', options, ['counterBits']);
   const { counterBits = 24 } = options;
   checkNumber('counterBits', counterBits, { min: 1, max: BITS - 1, integer: true });
-  if (grant.token >= 2 ** (BITS - counterBits)) {
+  if (control.token >= 2 ** (BITS - counterBits)) {
     throw new RangeError(
-      `Token ${grant.token} does not fit a ${BITS}-bit timestamp beside ${counterBits} counterBits.`,
+      `Token ${control.token} does not fit a ${BITS}-bit timestamp beside ${counterBits} counterBits.`,
     );
   }
-  const first = BigInt(grant.token) << BigInt(counterBits);
+  const first = BigInt(control.token) << BigInt(counterBits);
 
   return () => {
-    grant.throwIfLost();
-    const count = issued.get(grant) ?? 0;
+    control.throwIfLost();
+    const count = issued.get(control) ?? 0;
     if (count >= 2 ** counterBits) {
       throw new RangeError(
         `This hold has used all its ${count} timestamps. Release the lock and take it again.`,
       );
     }
-    issued.set(grant, count + 1);
+    issued.set(control, count + 1);
     return first + BigInt(count);
   };
 }

@@ -1,42 +1,47 @@
-import { Readable } from 'node:stream';
-import { onAbort, untilAborted } from '../abort';
-import { checkNumber, checkOptions, checkSignal } from '../arguments';
-import { Alarm, systemClock } from '../clock';
+import { untilAborted } from '../abort';
 import { AsyncScopes } from '../async-context';
-import { Bearer, type NamedToken } from './bearer';
-import { closeUnread } from './content';
-import { TargetTimeoutError, WriteMisuseError } from './errors';
+import { WriteMisuseError } from './errors';
+import { withinLimits, type CallOptions } from './limits';
+import { closeUnread, isStream, muteErrors, takeStream } from './streams';
 import type { Call, Target, Write } from './target';
+import { awaitReply, GRACE_MS } from './targets/reply';
+import { TokenHolder, type NamedToken } from './token-holder';
 
 /** The options of {@link FencedWriter.open}. They bound the opening, and no later write. */
-export interface OpenOptions {
-  /** Rejects with a `TimeoutError` after this long. No limit unless given. */
-  timeoutMs?: number | undefined;
-  /** Rejects with the signal's reason once it aborts. */
-  signal?: AbortSignal | undefined;
-}
+export type OpenOptions = CallOptions;
 
 /** What a write resolves to: its callback's result, or else the target's own. */
 export type Written<Given, Output> = Given extends (tx: never) => infer Result
   ? Awaited<Result>
   : Output;
 
+const OPEN = {
+  method: 'FencedWriter.open',
+  advice:
+    'The target is slow or out of reach, or an older holder is still inside a write. Try again, ' +
+    'or raise timeoutMs.',
+};
+const WRITE = { method: 'write', advice: 'Nothing was written. Try again, or raise timeoutMs.' };
+
 /** The writes whose callbacks are running. */
 const callbacks = new AsyncScopes<{ readonly writer: object }>();
 
 /** Writes to one target under one token. Its writes reach the target one at a time, in order. */
 export class FencedWriter<Input, Output = void> {
-  readonly #bearer: Bearer;
+  readonly #holder: TokenHolder;
   readonly #write: Write<Input, Output>;
-  #last: Promise<unknown> = Promise.resolve();
+  readonly #takesStreams: boolean;
+  /** Resolves once the target has ended every write so far. */
+  #idle: Promise<unknown> = Promise.resolve();
 
-  private constructor(bearer: Bearer, write: Write<Input, Output>) {
+  private constructor(holder: TokenHolder, write: Write<Input, Output>, takesStreams: boolean) {
     // `private` does not stop a caller in plain JavaScript.
-    if (!(bearer instanceof Bearer)) {
+    if (!(holder instanceof TokenHolder)) {
       throw new TypeError('A writer is made by await FencedWriter.open(hold, target), not by new.');
     }
-    this.#bearer = bearer;
+    this.#holder = holder;
     this.#write = write;
+    this.#takesStreams = takesStreams;
   }
 
   /**
@@ -51,30 +56,16 @@ export class FencedWriter<Input, Output = void> {
     target: Target<Input, Output>,
     options: OpenOptions = {},
   ): Promise<FencedWriter<Input, Output>> {
-    const bearer = new Bearer(hold);
+    const holder = new TokenHolder(hold);
     if (typeof (target as { open?: unknown } | undefined)?.open !== 'function') {
       throw new TypeError(
         'target must be a Target, such as fileTarget(path) or postgresTarget(pool).',
       );
     }
-    checkOptions('FencedWriter.open', options, ['timeoutMs', 'signal']);
-    const { timeoutMs = Infinity, signal } = options;
-    checkNumber('timeoutMs', timeoutMs, { min: 1 });
-    checkSignal(signal);
-
-    const opening = new AbortController();
-    const alarm = new Alarm(systemClock, () => opening.abort(timedOut(timeoutMs)));
-    alarm.ringBy(systemClock.now() + timeoutMs);
-    const stopListening = signal && onAbort(signal, () => opening.abort(signal.reason));
-    try {
-      opening.signal.throwIfAborted();
-      // Unlike a write, an opening can be left behind: all it can still do is raise the fence.
-      const raise = (call: Call) => untilAborted(target.open(bearer.fence, call), call.signal);
-      return new FencedWriter(bearer, await bearer.present(raise, opening));
-    } finally {
-      alarm.cancel();
-      stopListening?.();
-    }
+    // Unlike a write, an opening can be left behind: all it can still do is raise the fence.
+    const raise = (call: Call) => untilAborted(target.open(holder.fence, call), call.signal);
+    const write = await withinLimits(OPEN, options, (limit) => holder.call(raise, limit));
+    return new FencedWriter(holder, write, target.takesStreams === true);
   }
 
   /**
@@ -82,32 +73,59 @@ export class FencedWriter<Input, Output = void> {
    * Rejects with `FencedError`, having changed nothing, once a later holder has opened the target;
    * with `LockLostError` once the hold is lost or released; and with `WriteUnknownError` where the
    * outcome cannot be told. A write that is known to have committed resolves, even after a loss.
+   *
+   * @param options - `timeoutMs` counts from this call, and the hold does not stall meanwhile. It
+   * and `signal` end the write, and leave the lock held.
    */
-  async write<Given extends Input>(input: Given): Promise<Written<Given, Output>> {
+  async write<Given extends Input>(
+    input: Given,
+    options?: CallOptions,
+  ): Promise<Written<Given, Output>> {
+    muteErrors(input);
     if (callbacks.enclosing().some(({ writer }) => writer === this)) {
       throw new WriteMisuseError(
         "write() was called inside the same writer's callback, where each would wait for the " +
           "other. Use the callback's tx instead.",
       );
     }
-    // A stream that fails before it is read would crash the process. Reading it throws that error.
-    if (input instanceof Readable) input.on('error', () => undefined);
-    const written = this.#last.then(() => this.#send(input));
-    this.#last = written.catch(() => closeUnread(input));
-    return written as Promise<Written<Given, Output>>;
+    // Before the first await, since a stream may start to flow at any moment.
+    const taken = this.#takesStreams && isStream(input) ? (takeStream(input) as Input) : input;
+    try {
+      const written = options === undefined ? this.#enqueue(taken) : this.#limited(taken, options);
+      return (await written) as Written<Given, Output>;
+    } catch (error) {
+      closeUnread(taken);
+      throw error;
+    }
   }
 
-  #send(input: Input): Promise<Output> {
-    const send = () => this.#bearer.present((call) => this.#write(input, call));
+  #limited(input: Input, options: CallOptions): Promise<Output> {
+    return withinLimits(WRITE, options, async (limit) => {
+      const { timeoutMs } = options;
+      // The hold has to outlast the wait for the outcome of a write that was ended.
+      const endAllowance = timeoutMs ? this.#holder.allow(timeoutMs + 2 * GRACE_MS) : undefined;
+      try {
+        // First, so that it has resolved by the time the write starts.
+        const turn = untilAborted(this.#idle, limit);
+        const written = this.#enqueue(input, limit);
+        await turn;
+        return await awaitReply(written, limit);
+      } finally {
+        endAllowance?.();
+      }
+    });
+  }
+
+  #enqueue(input: Input, limit?: AbortSignal): Promise<Output> {
+    const written = this.#idle.then(() => this.#send(input, limit));
+    this.#idle = written.catch(() => undefined);
+    return written;
+  }
+
+  #send(input: Input, limit: AbortSignal | undefined): Promise<Output> {
+    const send = () => this.#holder.call((call) => this.#write(input, call), limit);
     if (typeof input !== 'function') return send();
     const scope = { writer: this };
     return callbacks.run(scope, send).finally(() => callbacks.close(scope));
   }
-}
-
-function timedOut(timeoutMs: number): TargetTimeoutError {
-  return new TargetTimeoutError(
-    `The target did not open within ${timeoutMs} ms. It is slow or out of reach, or an older ` +
-      'holder is still inside a write. Try again, or raise timeoutMs.',
-  );
 }

@@ -2,7 +2,9 @@ import { expect } from 'chai';
 import { getEventListeners } from 'node:events';
 import { PassThrough } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { untilAborted } from '../../lib/abort';
 import { FencedError } from '../../lib/errors';
+import { TargetTimeoutError } from '../../lib/fencing/errors';
 import type { Call, Fence, Target } from '../../lib/fencing/target';
 import { FencedWriter } from '../../lib/fencing/writer';
 import { rejection } from '../support';
@@ -111,6 +113,57 @@ describe('FencedWriter, given a name and a token', () => {
       stop.abort('enough');
       expect([await opening, await open()]).to.deep.equal(['enough', 'enough']);
       expect(calls).to.have.length(1);
+    });
+  });
+
+  describe('given limits for a write', () => {
+    const hanging = ({ signal }: Call) => untilAborted(new Promise(() => {}), signal);
+
+    it('ends it after timeoutMs or at the signal, and stays usable', async () => {
+      const writer = await FencedWriter.open(token, callbackTarget);
+      const error = await rejection(writer.write(hanging, { timeoutMs: 10 }));
+      expect(error).to.be.instanceOf(TargetTimeoutError).and.include({ name: 'TimeoutError' });
+      const stop = new AbortController();
+      const aborting = (call: Call) => (stop.abort('enough'), hanging(call));
+      expect(await rejection(writer.write(aborting, { signal: stop.signal }))).to.equal('enough');
+      expect(await writer.write(() => 'next')).to.equal('next');
+      expect(getEventListeners(stop.signal, 'abort')).to.deep.equal([]);
+    });
+
+    it('ends one that waits its turn, never sends it, and keeps the order of the rest', async () => {
+      const writer = await FencedWriter.open(token, callbackTarget);
+      const log: string[] = [];
+      let finish!: () => void;
+      const gate = new Promise<void>((resolve) => (finish = resolve));
+      void writer.write(() => gate.then(() => log.push('first')));
+      const queued = writer.write(() => log.push('second'), { timeoutMs: 10 });
+      const last = writer.write(() => log.push('third'));
+      expect(await rejection(queued)).to.include({ name: 'TimeoutError' });
+      finish();
+      await last;
+      expect(log).to.deep.equal(['first', 'third']);
+    });
+
+    it('reports one that commits all the same as done', async () => {
+      const writer = await FencedWriter.open(token, callbackTarget);
+      const stop = new AbortController();
+      const commit = () => (stop.abort(), nextTurn('committed'));
+      expect(await writer.write(commit, { signal: stop.signal })).to.equal('committed');
+    });
+
+    it('calls one unknown that the target does not end', async () => {
+      const writer = await FencedWriter.open(token, callbackTarget);
+      const error = await rejection(writer.write(() => new Promise(() => {}), { timeoutMs: 10 }));
+      expect(error).to.include({ code: 'WRITE_UNKNOWN' });
+      expect(error.cause).to.include({ name: 'TimeoutError' });
+    });
+
+    it('refuses bad options, and sends nothing', async () => {
+      const writer = await FencedWriter.open(token, callbackTarget);
+      for (const options of [{ timeout: 1 }, { timeoutMs: 0 }, { signal: {} }, 5000, null]) {
+        const error = await rejection(writer.write(() => expect.fail(), options as never));
+        expect(error.message).to.match(/timeout|signal|options of write/);
+      }
     });
   });
 

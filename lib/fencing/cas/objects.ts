@@ -52,7 +52,7 @@ export abstract class ObjectCell<State extends Seen> implements Cell<Content, St
 
   /** Holds the client only in closures, so that logging a target shows no credentials. */
   toTarget(): ObjectTarget {
-    return { ...fenceCell(this), read: () => this.read() };
+    return { ...fenceCell(this), takesStreams: true, read: () => this.read() };
   }
 }
 

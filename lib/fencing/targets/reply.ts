@@ -1,7 +1,8 @@
 import { onAbort } from '../../abort';
 import { WriteUnknownError } from '../../errors';
 
-const GRACE_MS = 2000;
+/** How long a write that has been ended may take to tell its outcome. */
+export const GRACE_MS = 2000;
 
 /**
  * Awaits the reply to a write that has been sent. An abort cannot call the write back, so it only

@@ -182,7 +182,9 @@ export function behavesAsAnObjectStore(store: ObjectStore, object: ReturnType<ty
   });
 
   it('shows nothing of its client when it is logged', () => {
-    const shown = inspect(store.target(object.key), { depth: null });
-    expect(shown).to.equal('{ open: [AsyncFunction: open], read: [Function: read] }');
+    const shown = inspect(store.target(object.key), { depth: null, breakLength: Infinity });
+    expect(shown).to.equal(
+      '{ open: [AsyncFunction: open], takesStreams: true, read: [Function: read] }',
+    );
   });
 }

@@ -26,6 +26,7 @@ export function fileTarget(path: string | URL): FileTarget {
   const absolute = resolve(checkText('path', given, MAX_PATH_BYTES));
 
   return {
+    takesStreams: true,
     read: () => readFile(absolute).catch(ignoring('ENOENT')),
 
     async open(presented, { signal }) {

@@ -1,5 +1,7 @@
 import { expect } from 'chai';
 import { once } from 'node:events';
+import { createRequire } from 'node:module';
+import { join } from 'node:path';
 import { FencedError } from '../../lib/errors';
 import type { Call, Target } from '../../lib/fencing/target';
 import { etcdTarget } from '../../lib/fencing/targets/etcd';
@@ -7,8 +9,20 @@ import { FencedWriter } from '../../lib/fencing/writer';
 import { LockClient } from '../../lib/locks/client';
 import type { Hold } from '../../lib/locks/hold';
 import { Lock } from '../../lib/locks/lock';
-import { rejection, useEtcd } from '../support';
+import { rejection, ROOT, useEtcd } from '../support';
 import { callbackTarget } from './callback-target';
+
+/** The library loaded once more, with classes of its own. */
+function secondCopy(): typeof import('../../lib') {
+  const load = createRequire(__filename);
+  const first = Object.entries(load.cache).filter(([path]) => path.startsWith(join(ROOT, 'lib')));
+  for (const [path] of first) Reflect.deleteProperty(load.cache, path);
+  try {
+    return load('../../lib');
+  } finally {
+    Object.assign(load.cache, Object.fromEntries(first));
+  }
+}
 
 describe('FencedWriter, given a hold', () => {
   const etcd = useEtcd();
@@ -126,6 +140,52 @@ describe('FencedWriter, given a hold', () => {
     expect(error).to.be.instanceOf(TypeError).with.property('message').that.includes('exclusive');
   });
 
+  it('refuses a shared hold as a copy and as JSON', async () => {
+    const hold = await lock.acquire({ mode: 'shared' });
+    holds.push(hold);
+    const { name } = hold;
+    for (const form of [
+      { ...hold },
+      { name, token: 0 },
+      { name, token: 5, mode: 'shared' },
+      { name, token: 5, mode: 'semaphore' },
+    ]) {
+      const error = await rejection(FencedWriter.open(form, { open: mustNotRun }));
+      expect(error).to.be.instanceOf(TypeError).with.property('message').that.includes('exclusive');
+    }
+  });
+
+  it('takes a copy of a hold for the hold, unless its token was replaced', async () => {
+    const { hold } = await openWriter();
+    const copy = await FencedWriter.open({ ...hold }, callbackTarget);
+    const other = await FencedWriter.open({ ...hold, token: hold.token + 1 }, callbackTarget);
+    await hold.release();
+    expect(await rejection(copy.write(mustNotRun))).to.include({ reason: 'released' });
+    expect(await other.write(() => 'written')).to.equal('written');
+  });
+
+  it('works with the writer and the errors of a second copy of the package', async () => {
+    const second = secondCopy();
+    expect(second.FencedError).not.to.equal(FencedError);
+    for (const [Writer, Refusal] of [
+      [second.FencedWriter, FencedError],
+      [FencedWriter, second.FencedError],
+    ] as const) {
+      await using hold = await lock.acquire();
+      const writer = await Writer.open(hold, callbackTarget);
+      await rejection(writer.write(() => Promise.reject(new Refusal(hold.token, hold.token + 1))));
+      expect(hold.signal.reason).to.include({ reason: 'fenced' });
+    }
+  });
+
+  it('keeps the hold when a write times out', async () => {
+    const { hold, writer } = await openWriter();
+    const hanging = (call: Call) => aborted(call).then(() => call.signal.throwIfAborted());
+    const error = await rejection(writer.write(hanging, { timeoutMs: 10 }));
+    expect(error).to.include({ name: 'TimeoutError', code: 'TARGET_TIMEOUT' });
+    expect(hold.held).to.equal(true);
+  });
+
   describe('with a stall timeout', () => {
     let skippedMs: number;
     const now = performance.now;
@@ -145,6 +205,20 @@ describe('FencedWriter, given a hold', () => {
         call.progress();
         skippedMs += 40_000;
       });
+      expect(hold.held).to.equal(true);
+    });
+
+    it("allows a write its timeoutMs, and then goes back to the hold's stall timeout", async () => {
+      const { hold, writer } = await openWriter();
+      await writer.write(() => (skippedMs += 200_000), { timeoutMs: 300_000 });
+      expect(hold.held).to.equal(true);
+      skippedMs += 61_000;
+      expect(hold.held).to.equal(false);
+    });
+
+    it('does not stall sooner because a write has a short timeoutMs', async () => {
+      const { hold, writer } = await openWriter();
+      await writer.write(() => (skippedMs += 50_000), { timeoutMs: 10_000 });
       expect(hold.held).to.equal(true);
     });
 
