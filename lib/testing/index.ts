@@ -1,3 +1,3 @@
 export { targetContract } from './contract/contract';
-export type { ContractCheck, Streaming, TargetHarness, Trial } from './contract/harness';
+export type { ContractCheck, Pruning, Streaming, TargetHarness, Trial } from './contract/harness';
 export { memoryClient, type MemoryClient, type MemoryClientOptions } from './memory/client';

@@ -6,6 +6,7 @@ import { PassThrough, Readable, Stream } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { chunksOf, type Content } from '../../lib/fencing/content';
+import type { Call } from '../../lib/fencing/target';
 import { FencedWriter } from '../../lib/fencing/writer';
 import { rejection } from '../support';
 
@@ -17,11 +18,11 @@ describe('a stream that is given to a writer', () => {
 
   beforeEach(async () => {
     [stored, busy] = ['before', nextTurn()];
-    writer = await FencedWriter.open<Content, void>(
+    writer = await FencedWriter.open(
       { name: 'job', token: 5 },
       {
         takesStreams: true,
-        open: async () => async (content, call) => {
+        open: async () => async (content: Content, call: Call) => {
           await busy;
           stored = `${await buffer(chunksOf(content, call))}`;
         },

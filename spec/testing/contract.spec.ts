@@ -1,4 +1,6 @@
 import { expect } from 'chai';
+import { Readable } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
 import { FencedError, WriteUnknownError } from '../../lib/errors';
 import { chunksOf, type Content } from '../../lib/fencing/content';
 import { narrowOwner } from '../../lib/fencing/owner';
@@ -16,6 +18,7 @@ const FLAWS = {
   'checks again after a lost reply': 'does not call such a write refused',
   'ignores the signal': 'stops a quiet stream',
   'reports no progress': 'reports progress',
+  'reads a stream as it finds it': 'whole or not at all',
   'keeps every value in memory': 'without keeping it in memory',
 };
 
@@ -39,6 +42,9 @@ function flawed(flaw: keyof typeof FLAWS): TargetHarness<Content> {
         if (flaw !== 'raises the fence only on a write') stored = fence;
         return async (content, call) => {
           if (flaw === 'reports no progress') call = { ...call, progress() {} };
+          if (flaw === 'reads a stream as it finds it' && content instanceof Readable) {
+            content = await buffer(content);
+          }
           const chunks = [];
           try {
             for await (const chunk of chunksOf(content, call)) chunks.push(chunk);
@@ -76,9 +82,51 @@ function flawed(flaw: keyof typeof FLAWS): TargetHarness<Content> {
   };
 }
 
+const PRUNING_FLAWS = {
+  'keeps no floor': 'goes on refusing their tokens',
+  'prunes the fence at the floor': 'prunes no fence at or above',
+  'lets the floor fall': 'never lowers the floor',
+  'deletes what it listed earlier': 'raised while it prunes',
+};
+
+/** A store in memory with a fence for each name, whose pruning is sound but for `flaw`. */
+function pruned(flaw?: keyof typeof PRUNING_FLAWS): TargetHarness<string> {
+  const fences = new Map<string, number>();
+  let floor = 0;
+  let value: string | undefined;
+  const target: Target<string> = {
+    async open({ names, token }) {
+      const check = () => {
+        const highest = Math.max(...names.map((name) => fences.get(name) ?? floor));
+        if (highest > token) throw new FencedError(token, highest);
+      };
+      check();
+      for (const name of names) fences.set(name, token);
+      return async (input) => void (check(), (value = input));
+    },
+    async prune(below) {
+      if (flaw !== 'keeps no floor')
+        floor = Math.max(below, flaw === 'lets the floor fall' ? 0 : floor);
+      if (flaw === 'prunes the fence at the floor') below++;
+      const stale = [...fences].filter(([, token]) => token < below);
+      if (flaw === 'deletes what it listed earlier') await new Promise(setImmediate);
+      for (const [name] of stale) fences.delete(name);
+      return stale.length;
+    },
+  };
+  return {
+    holds: 'many values',
+    target: () => target,
+    input: (_place, text) => text,
+    read: async () => value,
+    writePaused: () => expect.fail('No check of pruning pauses a write.'),
+    pruning: { target: () => target },
+  };
+}
+
 describe('the target contract', () => {
-  const passes = (flaw: keyof typeof FLAWS, words: string) =>
-    targetContract(flawed(flaw))
+  const passes = (harness: TargetHarness<any>, words: string) =>
+    targetContract(harness)
       .find(({ title }) => title.includes(words))!
       .run()
       .then(
@@ -88,9 +136,19 @@ describe('the target contract', () => {
 
   for (const [flaw, words] of Object.entries(FLAWS) as [keyof typeof FLAWS, string][]) {
     it(`fails a target that ${flaw}`, async () => {
-      expect(await passes(flaw, words)).to.equal(false);
+      expect(await passes(flawed(flaw), words)).to.equal(false);
       if (flaw === 'keeps every value in memory') return;
-      expect(await passes('keeps every value in memory', words), 'without the flaw').to.equal(true);
+      expect(
+        await passes(flawed('keeps every value in memory'), words),
+        'without the flaw',
+      ).to.equal(true);
+    });
+  }
+
+  for (const [flaw, words] of Object.entries(PRUNING_FLAWS)) {
+    it(`fails a target that ${flaw}`, async () => {
+      expect(await passes(pruned(flaw as keyof typeof PRUNING_FLAWS), words)).to.equal(false);
+      expect(await passes(pruned(), words), 'without the flaw').to.equal(true);
     });
   }
 });

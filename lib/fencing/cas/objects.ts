@@ -1,9 +1,16 @@
 import type { Content } from '../content';
 import type { Target } from '../target';
-import type { Cell, Draft, Failure, Plan, Seen, Writing } from './cell';
-import { fenceCell } from './loop';
-import { partsOf, type Part } from './parts';
-import type { Stamp } from './stamp';
+import type {
+  Register,
+  Draft,
+  RequestFailure,
+  NextCommit,
+  RegisterState,
+  WriteContext,
+} from './register';
+import { fenceRegister } from './loop';
+import { partsOf, type UploadPart } from './parts';
+import type { FenceRecord } from './fence-record';
 
 /** A target that is one object in an object store. */
 export interface ObjectTarget extends Target<Content> {
@@ -11,40 +18,43 @@ export interface ObjectTarget extends Target<Content> {
   read(): Promise<Buffer | undefined>;
 }
 
-/** The key of the stamp in an object's metadata, or in a manifest. */
-export const STAMP_KEY = 'fencedlock';
+/** The key of the fence record in an object's metadata, or in a manifest. */
+export const FENCE_KEY = 'fencedlock';
 
 /** Tidying up follows a loss too, so it has a time limit of its own in place of the call's signal. */
 export const tidyingSignal = (): AbortSignal => AbortSignal.timeout(5000);
 
 /** What the object stores have in common: short content is one request, and the rest goes in parts. */
-export abstract class ObjectCell<State extends Seen> implements Cell<Content, State> {
+export abstract class ObjectRegister<State extends RegisterState> implements Register<
+  Content,
+  State
+> {
   abstract readonly where: string;
   protected abstract readonly maxParts: number;
 
   abstract load(signal: AbortSignal): Promise<State>;
-  abstract raise(seen: State, stamp: Stamp, signal: AbortSignal): Promise<State>;
-  abstract explain(error: unknown): Failure;
+  abstract raise(seen: State, fence: FenceRecord, signal: AbortSignal): Promise<State>;
+  abstract explain(error: unknown): RequestFailure;
   protected abstract read(): Promise<Buffer | undefined>;
   protected abstract draftWhole(
     bytes: Buffer,
-    writing: Writing<State>,
+    context: WriteContext<State>,
   ): Draft<State> | Promise<Draft<State>>;
   /** Uploads the parts, each before it asks for the next. Where it fails it leaves nothing. */
   protected abstract draftParts(
     parts: AsyncIterable<Buffer>,
     signal: AbortSignal,
-    plan: Plan<State>,
+    next: NextCommit<State>,
   ): Promise<Draft<State>>;
 
-  async prepare(content: Content, writing: Writing<State>): Promise<Draft<State>> {
-    const parts = partsOf(content, writing, this.maxParts);
+  async prepare(content: Content, context: WriteContext<State>): Promise<Draft<State>> {
+    const parts = partsOf(content, context, this.maxParts);
     try {
-      const first = (await parts.next()).value as Part;
-      if (first.last) return await this.draftWhole(first.bytes, writing);
+      const first = (await parts.next()).value as UploadPart;
+      if (first.last) return await this.draftWhole(first.bytes, context);
       // One read, so that a fenced writer does not upload it all in vain.
-      const plan = await writing.refresh();
-      return await this.draftParts(bytesOf(first, parts), writing.signal, plan);
+      const next = await context.refresh();
+      return await this.draftParts(bytesOf(first, parts), context.signal, next);
     } finally {
       await parts.return();
     }
@@ -52,11 +62,14 @@ export abstract class ObjectCell<State extends Seen> implements Cell<Content, St
 
   /** Holds the client only in closures, so that logging a target shows no credentials. */
   toTarget(): ObjectTarget {
-    return { ...fenceCell(this), takesStreams: true, read: () => this.read() };
+    return { ...fenceRegister(this), takesStreams: true, read: () => this.read() };
   }
 }
 
-async function* bytesOf(first: Part, rest: AsyncIterable<Part>): AsyncGenerator<Buffer> {
+async function* bytesOf(
+  first: UploadPart,
+  rest: AsyncIterable<UploadPart>,
+): AsyncGenerator<Buffer> {
   yield first.bytes;
   for await (const { bytes } of rest) yield bytes;
 }
@@ -80,7 +93,10 @@ export function checkClient<Client>(
 export function explainStatus(
   status: number | undefined,
   { conflict, resent }: { conflict: boolean; resent: boolean },
-): Failure {
+): RequestFailure {
   const unanswered = status === undefined || status < 400 || status === 408 || status >= 500;
-  return { inDoubt: unanswered || resent, transient: unanswered || conflict || status === 429 };
+  return {
+    indeterminate: unanswered || resent,
+    transient: unanswered || conflict || status === 429,
+  };
 }

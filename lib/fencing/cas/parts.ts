@@ -4,7 +4,7 @@ import type { Call } from '../target';
 /** S3 takes parts of 5 MiB or more, and Google multiples of 256 KiB. */
 export const PART_BYTES = 8 * 1024 * 1024;
 
-export interface Part {
+export interface UploadPart {
   /** Valid until the next part is asked for: one buffer serves them all, which keeps memory flat. */
   readonly bytes: Buffer;
   readonly last: boolean;
@@ -15,7 +15,7 @@ export async function* partsOf(
   content: Content,
   call: Call,
   maxParts: number,
-): AsyncGenerator<Part, void> {
+): AsyncGenerator<UploadPart, void> {
   let buffer = Buffer.alloc(0);
   let length = 0;
   let count = 0;

@@ -7,6 +7,7 @@ import {
 } from './faults';
 import type { ContractCheck, TargetHarness } from './harness';
 import { manyValueChecks, oneValueChecks, severalNameChecks } from './names';
+import { pruningChecks } from './pruning';
 import { type Checks, Scene } from './scene';
 import { streamChecks } from './streams';
 import { tokenChecks } from './tokens';
@@ -19,7 +20,7 @@ import { tokenChecks } from './tokens';
  * for (const { title, run } of targetContract(harness)) it(title, run);
  */
 export function targetContract<Input>(harness: TargetHarness<Input>): ContractCheck[] {
-  const { holds, openWaits, writeLosingReply, callbacks, streaming } = harness;
+  const { holds, openWaits, writeLosingReply, callbacks, streaming, pruning } = harness;
   const checks: Checks<Input> = {
     ...tokenChecks(),
     ...(holds === 'one value' ? oneValueChecks() : manyValueChecks()),
@@ -29,6 +30,7 @@ export function targetContract<Input>(harness: TargetHarness<Input>): ContractCh
     ...(writeLosingReply && lostReplyChecks(writeLosingReply)),
     ...(callbacks && callbackChecks(callbacks)),
     ...(streaming && streamChecks(streaming)),
+    ...(pruning && pruningChecks(pruning)),
   };
   return Object.entries(checks).map(([title, check]) => ({
     title,

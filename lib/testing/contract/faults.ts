@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { WriteUnknownError } from '../../errors';
+import { isUnknown } from '../../fencing/errors';
 import { FencedWriter } from '../../fencing/writer';
 import type { TargetHarness, Trial } from './harness';
 import { assertFenced, type Checks, DONE, eventually, inTime, outcomeOf } from './scene';
@@ -59,7 +59,7 @@ export function lostReplyChecks<Input>(
       if (nextToken !== undefined) await scene.write(nextToken, 'next');
     });
     assert(
-      outcome === DONE || outcome instanceof WriteUnknownError,
+      outcome === DONE || isUnknown(outcome),
       `A write that committed was reported as ${String(outcome)}.`,
     );
     await scene.assertHolds(nextToken === undefined ? 'committed' : 'next');

@@ -23,6 +23,12 @@ export interface Streaming<Input> {
   leftovers(place: string): Promise<readonly string[]>;
 }
 
+/** How the contract reaches a target that has `prune`. */
+export interface Pruning<Input> {
+  /** As the harness's `target`, but with a table or a prefix, and so a floor, that only `place` uses. */
+  target(place: string): Target<Input, unknown>;
+}
+
 /**
  * How the contract reaches a store. Each check works on a new `place`: a word of lower-case letters
  * and digits to use as the key, the row or the file's name.
@@ -53,6 +59,7 @@ export interface TargetHarness<Input> {
     swallowing(place: string, value: string): Input;
   };
   readonly streaming?: Streaming<Input>;
+  readonly pruning?: Pruning<Input>;
 }
 
 /** One rule of the contract. `run` rejects where the target breaks it. */

@@ -1,12 +1,13 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { FencedError, type LockName } from '../../errors';
+import type { LockName } from '../../errors';
+import { isFenced } from '../../fencing/errors';
 import { FencedWriter } from '../../fencing/writer';
 import type { TargetHarness, Trial } from './harness';
 
 /** How long a check waits for something that must happen. */
-const PATIENCE_MS = 45_000;
+const WAIT_MS = 45_000;
 
 export const DONE = Symbol('done');
 
@@ -22,14 +23,14 @@ export function outcomeOf(promise: Promise<unknown>): Promise<unknown> {
 }
 
 export function assertFenced(outcome: unknown, token: number, highest: number): void {
-  assert(outcome instanceof FencedError, `Expected a FencedError, but got ${String(outcome)}.`);
+  assert(isFenced(outcome), `Expected a FencedError, but got ${String(outcome)}.`);
   assert.deepEqual({ token: outcome.token, highest: outcome.highest }, { token, highest });
 }
 
 export async function eventually(what: string, holds: () => unknown): Promise<void> {
-  const deadline = performance.now() + PATIENCE_MS;
+  const deadline = performance.now() + WAIT_MS;
   while (!(await holds())) {
-    assert(performance.now() < deadline, `Waited ${PATIENCE_MS} ms in vain until ${what}.`);
+    assert(performance.now() < deadline, `Waited ${WAIT_MS} ms in vain until ${what}.`);
     await sleep(5);
   }
 }

@@ -1,10 +1,12 @@
 import assert from 'node:assert/strict';
-import { Readable } from 'node:stream';
+import { PassThrough, Readable } from 'node:stream';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
+import { FencedWriter } from '../../fencing/writer';
 import type { Streaming } from './harness';
-import { assertFenced, type Checks, eventually, inTime, outcomeOf, type Scene } from './scene';
+import { assertFenced, type Checks, DONE, eventually, inTime, outcomeOf } from './scene';
+import type { Scene } from './scene';
 
 const MIB = 1024 * 1024;
 /** Long enough that an object store has begun an upload in parts. */
@@ -58,6 +60,23 @@ export function streamChecks<Input>(streaming: Streaming<Input>): Checks<Input> 
       await scene.write(5, 'before');
       await send(scene, mebibytes(0));
       await scene.assertHolds('');
+    },
+
+    async 'stores a stream that flows, or has been read from, whole or not at all'(scene) {
+      const { harness, place } = scene;
+      const writer = await FencedWriter.open({ name: place, token: 5 }, harness.target(place));
+      const hello = () => Readable.from(['hel', 'lo'].map((text) => Buffer.from(text)));
+      const flowing = () => hello().on('data', () => undefined);
+      const started = () => {
+        const stream = new PassThrough().end('hello');
+        stream.read(3);
+        return stream;
+      };
+      for (const make of [flowing, started]) {
+        await writer.write(harness.input(place, 'before'));
+        const outcome = await outcomeOf(writer.write(streaming.input(make())));
+        await scene.assertHolds(outcome === DONE ? 'hello' : 'before');
+      }
     },
 
     async 'stores a long stream without keeping it in memory'(scene) {

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { FencedError } from '../../errors';
+import { isFenced } from '../../fencing/errors';
 import { assertFenced, type Checks, DONE, outcomeOf } from './scene';
 
 /** Neighbours that text order, 32 bits or a 14-digit float would confuse. */
@@ -53,7 +53,7 @@ export const tokenChecks = <Input>(): Checks<Input> => ({
     for (const { token, writer } of opening) {
       const outcome = await outcomeOf(writer.then((write) => write(`by ${token}`)));
       if (token === 20) assert.equal(outcome, DONE);
-      else assert(outcome instanceof FencedError, `Token ${token} ended as ${String(outcome)}.`);
+      else assert(isFenced(outcome), `Token ${token} ended as ${String(outcome)}.`);
     }
     await scene.assertHolds('by 20');
   },

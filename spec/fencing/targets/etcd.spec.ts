@@ -31,13 +31,20 @@ describe('etcdTarget', () => {
     client = new LockClient(etcd.options);
     name = `job-${++count}`;
   });
-  afterEach(() => client.close());
+  const others: LockClient[] = [];
+  afterEach(() => Promise.all([client, ...others.splice(0)].map((each) => each.close())));
 
   keepsTheContract<readonly EtcdChange[]>({
     holds: 'many values',
     target: () => etcdTarget(client),
     input: put,
     read,
+    pruning: {
+      target(place) {
+        others.push(new LockClient({ ...etcd.options, prefix: `${place}/` }));
+        return etcdTarget(others.at(-1)!);
+      },
+    },
     async writePaused({ place, value, open, pause }) {
       const writer = await open(etcdTarget(client));
       interceptNext((send) => pause().then(send));

@@ -3,21 +3,21 @@ import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import type { BlobClient, BlobHTTPHeaders, BlockBlobClient, RestError } from '@azure/storage-blob';
 import { quote } from '../../../errors';
-import type { Draft, Failure, Seen } from '../../cas/cell';
+import type { Draft, RequestFailure, RegisterState } from '../../cas/register';
 import {
   checkClient,
   explainStatus,
-  ObjectCell,
-  STAMP_KEY,
+  ObjectRegister,
+  FENCE_KEY,
   type ObjectTarget,
 } from '../../cas/objects';
-import { parseStamp, type Stamp } from '../../cas/stamp';
+import { parseFenceRecord, type FenceRecord } from '../../cas/fence-record';
 
 export type { ObjectTarget };
 
 const CONFLICTS: readonly unknown[] = ['ConditionNotMet', 'BlobAlreadyExists', 'BlobNotFound'];
 
-interface State extends Seen {
+interface State extends RegisterState {
   /** Absent where the blob is. */
   readonly etag?: string;
   readonly metadata?: Record<string, string>;
@@ -38,10 +38,10 @@ function unlessMissing(error: unknown): undefined {
 }
 
 /** Every call replaces all the metadata and headers, so each carries the blob's own along. */
-function replacing(seen: State, stamp: Stamp, abortSignal: AbortSignal) {
+function replacing(seen: State, fence: FenceRecord, abortSignal: AbortSignal) {
   return {
     conditions: seen.etag === undefined ? { ifNoneMatch: '*' } : { ifMatch: seen.etag },
-    metadata: { ...seen.metadata, [STAMP_KEY]: JSON.stringify(stamp) },
+    metadata: { ...seen.metadata, [FENCE_KEY]: JSON.stringify(fence) },
     blobHTTPHeaders: seen.headers,
     abortSignal,
   };
@@ -50,7 +50,7 @@ function replacing(seen: State, stamp: Stamp, abortSignal: AbortSignal) {
 /** Anyone may stage a block, so ids are unique. They are as long as the SDK's own, as Azure asks. */
 const newBlockId = () => Buffer.from(randomUUID().padEnd(48, '0')).toString('base64');
 
-class AzureCell extends ObjectCell<State> {
+class AzureRegister extends ObjectRegister<State> {
   readonly where: string;
   protected readonly maxParts = 50_000;
   readonly #blob: BlockBlobClient;
@@ -63,7 +63,7 @@ class AzureCell extends ObjectCell<State> {
 
   async load(abortSignal: AbortSignal): Promise<State> {
     const found = await this.#blob.getProperties({ abortSignal }).catch(unlessMissing);
-    if (!found) return { stamp: undefined };
+    if (!found) return { fence: undefined };
     const { etag, metadata } = found;
     const headers = {
       blobContentType: found.contentType,
@@ -71,16 +71,16 @@ class AzureCell extends ObjectCell<State> {
       blobContentDisposition: found.contentDisposition,
       blobCacheControl: found.cacheControl,
     };
-    return { stamp: parseStamp(metadata?.[STAMP_KEY], this.where), etag, metadata, headers };
+    return { fence: parseFenceRecord(metadata?.[FENCE_KEY], this.where), etag, metadata, headers };
   }
 
-  async raise(seen: State, stamp: Stamp, signal: AbortSignal): Promise<State> {
+  async raise(seen: State, fence: FenceRecord, signal: AbortSignal): Promise<State> {
     if (seen.etag === undefined) {
-      return this.#upload(Buffer.alloc(0), seen, { ...stamp, vacant: true }, signal);
+      return this.#upload(Buffer.alloc(0), seen, { ...fence, vacant: true }, signal);
     }
-    const { metadata, conditions, abortSignal } = replacing(seen, stamp, signal);
+    const { metadata, conditions, abortSignal } = replacing(seen, fence, signal);
     const { etag } = await this.#blob.setMetadata(metadata, { conditions, abortSignal });
-    return { ...seen, stamp, etag };
+    return { ...seen, fence, etag };
   }
 
   protected draftWhole(bytes: Buffer): Draft<State> {
@@ -99,14 +99,14 @@ class AzureCell extends ObjectCell<State> {
       blocks.push(id);
     }
     return {
-      commit: async (seen, stamp, signal) => {
-        const { etag } = await this.#blob.commitBlockList(blocks, replacing(seen, stamp, signal));
-        return { ...seen, stamp, etag };
+      commit: async (seen, fence, signal) => {
+        const { etag } = await this.#blob.commitBlockList(blocks, replacing(seen, fence, signal));
+        return { ...seen, fence, etag };
       },
     };
   }
 
-  explain(error: unknown): Failure {
+  explain(error: unknown): RequestFailure {
     const { statusCode } = error as RestError;
     const conflict = CONFLICTS.includes(codeOf(error));
     // A bad request fails alike every time.
@@ -118,10 +118,15 @@ class AzureCell extends ObjectCell<State> {
     const found = await this.#blob.download().catch(unlessMissing);
     if (!found?.readableStreamBody) return undefined;
     const bytes = await buffer(found.readableStreamBody);
-    return parseStamp(found.metadata?.[STAMP_KEY], this.where)?.vacant ? undefined : bytes;
+    return parseFenceRecord(found.metadata?.[FENCE_KEY], this.where)?.vacant ? undefined : bytes;
   }
 
-  async #upload(bytes: Buffer, seen: State, stamp: Stamp, signal: AbortSignal): Promise<State> {
+  async #upload(
+    bytes: Buffer,
+    seen: State,
+    fence: FenceRecord,
+    signal: AbortSignal,
+  ): Promise<State> {
     // The SDK does not tell whether it has retried, but it asks for the body at each try.
     let tries = 0;
     const body = () => {
@@ -129,8 +134,8 @@ class AzureCell extends ObjectCell<State> {
       return Readable.from([bytes]);
     };
     try {
-      const { etag } = await this.#blob.upload(body, bytes.length, replacing(seen, stamp, signal));
-      return { ...seen, stamp, etag };
+      const { etag } = await this.#blob.upload(body, bytes.length, replacing(seen, fence, signal));
+      return { ...seen, fence, etag };
     } catch (error) {
       // With its checksums on, it asks once and sends a body of its own.
       if (tries === 1 && (error as RestError).request?.body === body) sentOnce.add(error as object);
@@ -154,5 +159,5 @@ export function azureBlobTarget(blob: AzureBlob): ObjectTarget {
     'withSnapshot',
     'azureBlobTarget takes a BlobClient or a BlockBlobClient.',
   );
-  return new AzureCell(client.getBlockBlobClient()).toTarget();
+  return new AzureRegister(client.getBlockBlobClient()).toTarget();
 }

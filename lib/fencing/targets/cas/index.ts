@@ -1,7 +1,8 @@
 import { checkType } from '../../../arguments';
-import type { Seen } from '../../cas/cell';
-import { fenceCell } from '../../cas/loop';
-import { parseStamp, type Stamp } from '../../cas/stamp';
+import type { RegisterState } from '../../cas/register';
+import { fenceRegister } from '../../cas/loop';
+import { parseFenceRecord, type FenceRecord } from '../../cas/fence-record';
+import { TargetRefusedError } from '../../errors';
 import type { Target } from '../../target';
 
 /** What a {@link CasStore} keeps, and replaces as a whole. */
@@ -42,14 +43,14 @@ export interface CasTarget<Value> extends Target<Value> {
   read(): Promise<Value | undefined>;
 }
 
-interface State<Value, Version> extends Seen {
+interface State<Value, Version> extends RegisterState {
   readonly value?: Value;
   readonly version?: Version;
 }
 
 const WHERE = "casTarget's record";
 
-class Conflict extends Error {
+class Conflict extends TargetRefusedError {
   constructor() {
     super("casTarget's write() keeps refusing the version that its read() gives.");
   }
@@ -63,38 +64,38 @@ export function casTarget<Value, Version>(store: CasStore<Value, Version>): CasT
 
   async function load(signal?: AbortSignal): Promise<State<Value, Version>> {
     const found = await store.read(signal);
-    if (found === undefined || found === null) return { stamp: undefined };
+    if (found === undefined || found === null) return { fence: undefined };
     const { value, fence, version } = found;
     if (version === undefined) {
       throw new TypeError("casTarget's read() must resolve to { value, fence, version }.");
     }
-    return { stamp: parseStamp(fence || undefined, WHERE), value, version };
+    return { fence: parseFenceRecord(fence || undefined, WHERE), value, version };
   }
 
   async function swap(
     seen: State<Value, Version>,
-    stamp: Stamp,
+    fence: FenceRecord,
     value: Value | undefined,
     signal: AbortSignal,
   ): Promise<State<Value, Version> | undefined> {
-    const answer = await store.write({ value, fence: JSON.stringify(stamp) }, seen.version, signal);
+    const answer = await store.write({ value, fence: JSON.stringify(fence) }, seen.version, signal);
     if (answer === false) throw new Conflict();
     if (answer === true) return undefined;
     const version = (answer as { version?: Version } | null | undefined)?.version;
     if (version === undefined) {
       throw new TypeError("casTarget's write() must resolve to true, false or { version }.");
     }
-    return { stamp, value, version };
+    return { fence, value, version };
   }
 
-  const target = fenceCell<Value, State<Value, Version>>({
+  const target = fenceRegister<Value, State<Value, Version>>({
     where: WHERE,
     load,
-    raise: (seen, stamp, signal) => swap(seen, stamp, seen.value, signal),
+    raise: (seen, fence, signal) => swap(seen, fence, seen.value, signal),
     prepare: (value) =>
-      Promise.resolve({ commit: (seen, stamp, signal) => swap(seen, stamp, value, signal) }),
+      Promise.resolve({ commit: (seen, fence, signal) => swap(seen, fence, value, signal) }),
     // Even a conflict is in doubt: the store's driver may have met its own first try.
-    explain: (error) => ({ inDoubt: true, transient: error instanceof Conflict }),
+    explain: (error) => ({ indeterminate: true, transient: error instanceof Conflict }),
   });
   return { ...target, read: async () => (await load()).value };
 }

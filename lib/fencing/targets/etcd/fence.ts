@@ -1,19 +1,35 @@
-import { FencedError, quote, WriteUnknownError } from '../../../errors';
+import { FencedError, quote } from '../../../errors';
 import type { Requester } from '../../../requests/requester';
-import { failedAs, type Op, type KeyValue, type Store, type TxnResult } from '../../../store/store';
-import { fenceGone, parseFence } from '../../damage';
+import { failedAs, type Op, type Store, type TxnResult } from '../../../store/store';
+import { fenceGone } from '../../damage';
 import { newId } from '../../id';
+import { writeOnce, type Fate, type Unconfirmed } from '../../write-once';
+import { parseStored, putOf, unchanged, type StoredFence } from './stored';
 
 /** A write whose reply is lost can be settled until this many changes have followed it. */
 const REMEMBERED = 16;
 
-/** A fence key as last seen. One that is absent has revision 0. */
-interface Seen {
-  readonly key: string;
-  readonly revision: number;
-  readonly token: number;
-  /** The ids of its latest changes, oldest first. */
-  readonly changes: readonly string[];
+interface State {
+  /** One for each name. */
+  readonly fences: readonly StoredFence[];
+  /** Stands in for each fence that is absent, since that one may have been pruned. */
+  readonly floor: StoredFence;
+}
+
+interface Change {
+  readonly id: string;
+  readonly ops: readonly Op[];
+}
+
+const isAbsent = ({ revision }: StoredFence) => revision === 0;
+const emptyChange = (): Change => ({ id: newId(), ops: [] });
+
+/** Each attempt ends in some change to the fences, so none is left pending. */
+function fateOf(id: string, base: State, now: State): Fate {
+  const remembers = (change?: string) => now.fences[0]?.changes.some((each) => each === change);
+  if (remembers(id)) return 'applied';
+  // It could only have come straight after the change that it was built on.
+  return remembers(base.fences[0]?.changes.at(-1)) ? 'superseded' : 'forgotten';
 }
 
 /**
@@ -21,112 +37,108 @@ interface Seen {
  * them, so it applies at most once, and never after anything that was sent later has applied.
  */
 export class EtcdFence {
-  readonly #link: Requester;
+  readonly #requester: Pick<Requester, 'call'>;
   readonly #token: number;
-  #seen: readonly Seen[];
+  #seen: State;
 
-  constructor(link: Requester, keys: readonly string[], token: number) {
-    this.#link = link;
+  constructor(
+    requester: Pick<Requester, 'call'>,
+    keys: { fences: readonly string[]; floor: string },
+    token: number,
+  ) {
+    this.#requester = requester;
     this.#token = token;
-    this.#seen = keys.map((key) => parse(key, undefined));
+    const absent = (key: string) => parseStored(key, undefined);
+    this.#seen = { fences: keys.fences.map(absent), floor: absent(keys.floor) };
   }
 
   async raise(signal: AbortSignal): Promise<void> {
-    while (this.#seen.some(({ token }) => token !== this.#token)) {
-      this.#refuseIfOvertaken();
+    while (this.#seen.fences.some(({ token }) => token !== this.#token)) {
       const base = this.#seen;
-      this.#seen = await this.#link.call((store, ms) => this.#swap(store, ms, base), signal);
+      this.#refuseIfOvertaken(base);
+      this.#seen = await this.#requester.call(
+        (store, failoverMs) => this.#swap(store, failoverMs, base, emptyChange()),
+        signal,
+      );
     }
   }
 
   async write(ops: readonly Op[], signal: AbortSignal): Promise<void> {
-    do {
-      this.#refuseIfOvertaken();
-      signal.throwIfAborted();
-      const deleted = this.#seen.find(({ revision }) => revision === 0);
-      if (deleted) throw fenceGone(quote(deleted.key));
-    } while (!(await this.#tryWrite(ops, signal)));
+    const change = { id: newId(), ops };
+    await writeOnce(
+      {
+        where: 'etcd',
+        attempt: (base) => this.#attempt(base, change, signal),
+        fate: (base, now) => fateOf(change.id, base, now),
+      },
+      this.#seen,
+    );
   }
 
-  /** Resolves to whether `ops` were applied. Where they were not, they never will be. */
-  async #tryWrite(ops: readonly Op[], signal: AbortSignal): Promise<boolean> {
-    const base = this.#seen;
-    const id = newId();
+  async #attempt(base: State, change: Change, signal: AbortSignal): Promise<Unconfirmed<State>> {
+    this.#refuseIfOvertaken(base);
+    signal.throwIfAborted();
+    const deleted = base.fences.find(isAbsent);
+    if (deleted) throw fenceGone(quote(deleted.key));
+
     let unanswered = 0;
-    try {
-      this.#seen = await this.#link.call(async (store, ms) => {
-        unanswered++;
-        try {
-          // Once the hold is lost, an empty change is enough to settle the earlier attempts.
-          const swap = signal.aborted ? undefined : { id, ops };
-          const seen = await this.#swap(store, ms, base, swap);
-          unanswered--;
-          return seen;
-        } catch (error) {
-          if (!failedAs(error, 'unanswered')) unanswered--;
-          throw error;
-        }
-      });
-    } catch (cause) {
-      throw unanswered > 0 ? new WriteUnknownError('etcd did not answer', { cause }) : cause;
-    }
-    const remembers = (change?: string) => this.#seen[0]?.changes.some((each) => each === change);
-    if (remembers(id)) return true;
-    // It could only have come straight after the change that it was built on.
-    if (unanswered === 0 || remembers(base[0]?.changes.at(-1))) return false;
-    throw new WriteUnknownError('its reply was lost, and many writes have followed it');
+    const sent = this.#requester.call(async (store, failoverMs) => {
+      unanswered++;
+      try {
+        // Once the write has been ended, an empty change shuts out its earlier copies.
+        const now = await this.#swap(
+          store,
+          failoverMs,
+          base,
+          signal.aborted ? emptyChange() : change,
+        );
+        unanswered--;
+        return now;
+      } catch (error) {
+        if (!failedAs(error, 'unanswered')) unanswered--;
+        throw error;
+      }
+    });
+    this.#seen = await sent.catch(() => base);
+    return {
+      indeterminate: unanswered > 0,
+      // A transaction answers with the state, whether it was applied or not.
+      reread: () => sent,
+      mayRetry: () => true,
+    };
   }
 
   /** Applies a change if the keys are still as in `base`, and resolves to how they are now. */
-  async #swap(
-    store: Store,
-    timeoutMs: number,
-    base: readonly Seen[],
-    { id, ops }: { id: string; ops: readonly Op[] } = { id: newId(), ops: [] },
-  ): Promise<readonly Seen[]> {
-    const token = this.#token;
-    const next = base.map(({ key, changes }) => ({
+  async #swap(store: Store, failoverMs: number, base: State, { id, ops }: Change): Promise<State> {
+    const { fences, floor } = base;
+    const next = fences.map(({ key, changes }) => ({
       key,
+      token: this.#token,
       changes: [...changes.slice(1 - REMEMBERED), id],
     }));
-    const puts = next.map(({ key, changes }): Op => {
-      return { op: 'put', key, value: JSON.stringify({ format: 1, token, changes }) };
+    const when = (fences.some(isAbsent) ? [floor, ...fences] : fences).map(unchanged);
+    const reads = [floor, ...fences].map(({ key }): Op => ({ op: 'read', key }));
+    const found = ({ results }: TxnResult): State => ({
+      floor: parseStored(floor.key, results[0]?.rows[0]),
+      fences: fences.map(({ key }, index) => parseStored(key, results[index + 1]?.rows[0])),
     });
-    const reads = base.map(({ key }): Op => ({ op: 'read', key }));
-    const found = ({ results }: TxnResult) =>
-      base.map(({ key }, index) => parse(key, results[index]?.rows[0]));
-    const when = base.map(
-      ({ key, revision }) => ({ key, revision: 'mod', is: '=', value: revision }) as const,
-    );
 
     try {
-      const result = await store.txn(
-        { when, success: [...puts, ...ops], failure: reads },
-        timeoutMs,
-      );
+      const success = [...next.map(putOf), ...ops];
+      const result = await store.txn({ when, success, failure: reads }, failoverMs);
       if (!result.succeeded) return found(result);
-      return next.map((each) => ({ ...each, token, revision: result.revision }));
+      return { floor, fences: next.map((each) => ({ ...each, revision: result.revision })) };
     } catch (error) {
       if (!failedAs(error, 'no-space')) throw error;
       // The write that crosses the quota is applied, and reported as refused all the same.
-      const result = await store.txn({ when, success: [], failure: reads }, timeoutMs);
+      const result = await store.txn({ when, success: [], failure: reads }, failoverMs);
       if (result.succeeded) throw error;
       return found(result);
     }
   }
 
-  #refuseIfOvertaken(): void {
-    const highest = Math.max(...this.#seen.map(({ token }) => token));
+  #refuseIfOvertaken({ fences, floor }: State): void {
+    const highest = Math.max(...fences.map((fence) => (isAbsent(fence) ? floor : fence).token));
     if (highest > this.#token) throw new FencedError(this.#token, highest);
   }
-}
-
-function parse(key: string, row: KeyValue | undefined): Seen {
-  if (!row) return { key, revision: 0, token: 0, changes: [] };
-  const { token, changes } = parseFence<Pick<Seen, 'token' | 'changes'>>(
-    row.value,
-    quote(key),
-    (fields) => Number.isSafeInteger(fields.token) && Array.isArray(fields.changes),
-  );
-  return { key, revision: row.modRevision, token, changes };
 }

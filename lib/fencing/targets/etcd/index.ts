@@ -1,9 +1,11 @@
+import { isUint8Array } from 'node:util/types';
 import { checkNumber, checkOptions, checkText } from '../../../arguments';
 import { quote } from '../../../errors';
 import { contextOf, type LockClient } from '../../../locks/client';
 import type { Delete, Put } from '../../../store/store';
 import type { Target } from '../../target';
 import { EtcdFence } from './fence';
+import { pruneEtcd } from './prune';
 
 /** With the fences of the most names that a lock can have, these fit etcd's default limits. */
 const MAX_CHANGES = 96;
@@ -16,12 +18,19 @@ export type EtcdChange =
 /** Keys in the client's own etcd cluster. Each write is one transaction. */
 export function etcdTarget(client: LockClient): Target<readonly EtcdChange[]> {
   const { keys, requester } = contextOf(client);
+  const floorKey = keys.internal('fence-floor');
   return {
     async open({ names, token }, { signal }) {
-      const fenceKeys = names.map((name) => keys.internal('fence', name));
-      const fence = new EtcdFence(requester, fenceKeys, token);
+      const fences = names.map((name) => keys.internal('fence', name));
+      const fence = new EtcdFence(requester, { fences, floor: floorKey }, token);
       await fence.raise(signal);
       return async (changes, call) => fence.write(toOps(changes, keys.prefix), call.signal);
+    },
+    prune(floor, call) {
+      const key = keys.internal('fence');
+      // Every fence starts with `key`, which ends in a slash. "0" is the character after that.
+      const fences = { key, end: `${key.slice(0, -1)}0` };
+      return pruneEtcd(requester, { fences, floor: floorKey }, floor, call);
     },
   };
 }
@@ -59,7 +68,7 @@ function toOp(change: unknown): Put | Delete {
   }
   checkOptions('a put', change, ['put', 'value']);
   const key = checkText('The key of a put', given.put, MAX_BYTES);
-  if (typeof given.value !== 'string' && !(given.value instanceof Uint8Array)) {
+  if (typeof given.value !== 'string' && !isUint8Array(given.value)) {
     throw new TypeError(`The value for ${quote(key)} must be a string or a Uint8Array.`);
   }
   return { op: 'put', key, value: given.value };

@@ -2,21 +2,21 @@ import { isDeepStrictEqual } from 'node:util';
 import type { File, FileMetadata } from '@google-cloud/storage';
 import { untilAborted } from '../../../abort';
 import { quote } from '../../../errors';
-import type { Draft, Failure, Plan, Seen } from '../../cas/cell';
+import type { Draft, RequestFailure, NextCommit, RegisterState } from '../../cas/register';
 import {
   checkClient,
   explainStatus,
-  ObjectCell,
-  STAMP_KEY,
+  ObjectRegister,
+  FENCE_KEY,
   type ObjectTarget,
 } from '../../cas/objects';
 import { PART_BYTES } from '../../cas/parts';
-import { parseStamp, type Stamp } from '../../cas/stamp';
+import { parseFenceRecord, type FenceRecord } from '../../cas/fence-record';
 import { GcsError, Session, uploadWhole, type UploadTerms } from './upload';
 
 export type { ObjectTarget };
 
-interface State extends Seen {
+interface State extends RegisterState {
   /** Absent where the object is. */
   readonly resource?: FileMetadata;
 }
@@ -35,16 +35,16 @@ function conditionsOn({ resource }: State) {
 }
 
 /** A new generation inherits nothing, so an upload carries the object's own metadata along. */
-function termsOf(seen: State, stamp: Stamp): UploadTerms {
+function termsOf(seen: State, fence: FenceRecord): UploadTerms {
   const { contentType, contentLanguage, contentDisposition, cacheControl } = seen.resource ?? {};
-  const metadata = { ...seen.resource?.metadata, [STAMP_KEY]: JSON.stringify(stamp) };
+  const metadata = { ...seen.resource?.metadata, [FENCE_KEY]: JSON.stringify(fence) };
   return {
     metadata: { contentType, contentLanguage, contentDisposition, cacheControl, metadata },
     preconditionOpts: conditionsOn(seen),
   };
 }
 
-class GcsCell extends ObjectCell<State> {
+class GcsRegister extends ObjectRegister<State> {
   readonly where: string;
   /** 5 TiB, the largest object. */
   protected readonly maxParts = 655_360;
@@ -60,11 +60,11 @@ class GcsCell extends ObjectCell<State> {
     return this.#stateOf((await this.#file.getMetadata().catch(unlessMissing))?.[0]);
   }
 
-  async raise(seen: State, stamp: Stamp): Promise<State> {
+  async raise(seen: State, fence: FenceRecord): Promise<State> {
     if (!seen.resource) {
-      return this.#upload(Buffer.alloc(0), seen, { ...stamp, vacant: true });
+      return this.#upload(Buffer.alloc(0), seen, { ...fence, vacant: true });
     }
-    const patch = { metadata: { [STAMP_KEY]: JSON.stringify(stamp) } };
+    const patch = { metadata: { [FENCE_KEY]: JSON.stringify(fence) } };
     const [resource] = await this.#file
       .setMetadata(patch, conditionsOn(seen))
       .catch(GcsError.throw);
@@ -72,16 +72,16 @@ class GcsCell extends ObjectCell<State> {
   }
 
   protected draftWhole(bytes: Buffer): Draft<State> {
-    return { commit: (seen, stamp) => this.#upload(bytes, seen, stamp) };
+    return { commit: (seen, fence) => this.#upload(bytes, seen, fence) };
   }
 
   /** A resumable upload fixes its conditions when it starts, so it can replace only that state. */
   protected async draftParts(
     parts: AsyncIterable<Buffer>,
     signal: AbortSignal,
-    { seen, stamp }: Plan<State>,
+    { seen, fence }: NextCommit<State>,
   ): Promise<Draft<State>> {
-    const session = await untilAborted(Session.start(this.#file, termsOf(seen, stamp)), signal);
+    const session = await untilAborted(Session.start(this.#file, termsOf(seen, fence)), signal);
     let rest: Buffer = Buffer.alloc(0);
     try {
       for await (const bytes of parts) {
@@ -104,8 +104,8 @@ class GcsCell extends ObjectCell<State> {
     };
   }
 
-  explain(error: unknown): Failure {
-    if (error instanceof StaleUploadError) return { inDoubt: false, transient: false };
+  explain(error: unknown): RequestFailure {
+    if (error instanceof StaleUploadError) return { indeterminate: false, transient: false };
     const { code } = error as GcsError;
     // Commits are sent without the SDK's retries.
     return explainStatus(code, { conflict: code === 412 || code === 409, resent: false });
@@ -116,15 +116,18 @@ class GcsCell extends ObjectCell<State> {
     const bytes = await download();
     if (bytes?.length !== 0) return bytes;
     // Those bytes may be from before the first write, even where it has landed since.
-    return (await this.load()).stamp?.vacant ? undefined : download();
+    return (await this.load()).fence?.vacant ? undefined : download();
   }
 
-  async #upload(bytes: Buffer, seen: State, stamp: Stamp): Promise<State> {
-    return this.#stateOf(await uploadWhole(this.#file, bytes, termsOf(seen, stamp)));
+  async #upload(bytes: Buffer, seen: State, fence: FenceRecord): Promise<State> {
+    return this.#stateOf(await uploadWhole(this.#file, bytes, termsOf(seen, fence)));
   }
 
   #stateOf(resource: FileMetadata | undefined): State {
-    return { stamp: parseStamp(resource?.metadata?.[STAMP_KEY]?.toString(), this.where), resource };
+    return {
+      fence: parseFenceRecord(resource?.metadata?.[FENCE_KEY]?.toString(), this.where),
+      resource,
+    };
   }
 }
 
@@ -146,5 +149,5 @@ export function gcsTarget(file: GcsFile): ObjectTarget {
   if (live.generation !== undefined) {
     throw new TypeError('gcsTarget takes the live object, not a File with a generation.');
   }
-  return new GcsCell(live).toTarget();
+  return new GcsRegister(live).toTarget();
 }

@@ -70,14 +70,12 @@ export class DataObjects {
   }
 
   async *#objects(abortSignal: AbortSignal): AsyncGenerator<Listed> {
-    const input: sdk.ListObjectsV2Request = { Bucket: this.#bucket, Prefix: this.#prefix };
-    do {
-      const page = await this.#s3.send(new sdk.ListObjectsV2Command(input), { abortSignal });
-      yield* page.Contents ?? [];
-      input.ContinuationToken = page.NextContinuationToken;
-    } while (input.ContinuationToken);
+    const input = { Bucket: this.#bucket, Prefix: this.#prefix };
+    const pages = sdk.paginateListObjectsV2({ client: this.#s3 }, input, { abortSignal });
+    for await (const page of pages) yield* page.Contents ?? [];
   }
 
+  /** The SDK has no paginator for these. */
   async *#uploads(abortSignal: AbortSignal): AsyncGenerator<Listed> {
     const input: sdk.ListMultipartUploadsRequest = { Bucket: this.#bucket, Prefix: this.#prefix };
     for (;;) {

@@ -2,15 +2,22 @@ import { GetObjectCommand, PutObjectCommand } from '@aws-sdk/client-s3';
 import type { GetObjectCommandOutput, S3Client, S3ServiceException } from '@aws-sdk/client-s3';
 import { checkOptions, checkText } from '../../../arguments';
 import { quote } from '../../../errors';
-import type { Draft, Failure, Plan, Seen, Writing } from '../../cas/cell';
+import type {
+  Draft,
+  RequestFailure,
+  NextCommit,
+  RegisterState,
+  WriteContext,
+} from '../../cas/register';
 import {
   checkClient,
   explainStatus,
-  ObjectCell,
-  STAMP_KEY,
+  ObjectRegister,
+  FENCE_KEY,
   type ObjectTarget,
 } from '../../cas/objects';
-import { parseStamp, type Stamp } from '../../cas/stamp';
+import { parseFenceRecord, type FenceRecord } from '../../cas/fence-record';
+import { FenceDamagedError, TargetUnsupportedError } from '../../errors';
 import { DataObjects } from './data';
 
 export type { ObjectTarget };
@@ -24,17 +31,17 @@ export interface S3Location {
 
 /** Content up to this size goes into the manifest, so that writing it is one request. */
 const INLINE_BYTES = 64 * 1024;
-const MANIFEST_START = `{"${STAMP_KEY}":`;
+const MANIFEST_START = `{"${FENCE_KEY}":`;
 /** Holds any manifest, and spares reading all of an object that is none. */
 const MANIFEST_RANGE = `bytes=0-${2 * INLINE_BYTES}`;
 
 /** The content in base64, or the name of its data object, or neither before the first write. */
-interface Holding {
+interface ManifestContent {
   readonly inline?: string;
   readonly data?: string;
 }
 
-interface State extends Seen, Holding {
+interface State extends RegisterState, ManifestContent {
   /** Absent where the manifest is. */
   readonly etag?: string;
 }
@@ -51,7 +58,7 @@ async function bytesOf({ Body }: GetObjectCommandOutput): Promise<Buffer> {
 }
 
 /** An ETag is a hash of the body alone, so the fence has to be in the body of what is compared. */
-class S3Cell extends ObjectCell<State> {
+class S3Register extends ObjectRegister<State> {
   readonly where: string;
   protected readonly maxParts = 10_000;
   readonly #s3: S3Client;
@@ -74,37 +81,37 @@ class S3Cell extends ObjectCell<State> {
       const found = await this.#s3.send(command, { abortSignal });
       const text = (await bytesOf(found)).toString();
       if (text.startsWith(MANIFEST_START)) {
-        const { [STAMP_KEY]: stamp, inline, data } = JSON.parse(text) as Record<string, string>;
+        const { [FENCE_KEY]: fence, inline, data } = JSON.parse(text) as Record<string, string>;
         return {
-          stamp: parseStamp(JSON.stringify(stamp), this.where),
+          fence: parseFenceRecord(JSON.stringify(fence), this.where),
           etag: found.ETag,
           inline,
           data,
         };
       }
     } catch (error) {
-      if (nameOf(error) === 'NoSuchKey') return { stamp: undefined };
+      if (nameOf(error) === 'NoSuchKey') return { fence: undefined };
       // An empty object has no range.
       if (nameOf(error) !== 'InvalidRange' && !(error instanceof SyntaxError)) throw error;
     }
-    throw new Error(
+    throw new TargetUnsupportedError(
       `${this.where} holds an object that s3Target did not write, and is left as it is. The ` +
         'target keeps a manifest at its key: give it a new key, and write the old content there.',
     );
   }
 
-  raise(seen: State, stamp: Stamp, signal: AbortSignal): Promise<State> {
-    return this.#put(seen, seen, stamp, signal);
+  raise(seen: State, fence: FenceRecord, signal: AbortSignal): Promise<State> {
+    return this.#put(seen, seen, fence, signal);
   }
 
-  async opened(seen: State, stamp: Stamp, signal: AbortSignal): Promise<void> {
-    await this.#proveConditions(seen, stamp, signal);
-    this.#sweeping = this.#data.sweep(stamp.token, seen.data);
+  async opened(seen: State, fence: FenceRecord, signal: AbortSignal): Promise<void> {
+    await this.#proveConditions(seen, fence, signal);
+    this.#sweeping = this.#data.sweep(fence.token, seen.data);
   }
 
   protected async draftWhole(
     bytes: Buffer,
-    { token, signal }: Writing<State>,
+    { token, signal }: WriteContext<State>,
   ): Promise<Draft<State>> {
     if (bytes.length > INLINE_BYTES) {
       return this.#draftOf(await this.#data.put(token, bytes, signal));
@@ -115,9 +122,9 @@ class S3Cell extends ObjectCell<State> {
   protected async draftParts(
     parts: AsyncIterable<Buffer>,
     signal: AbortSignal,
-    { stamp }: Plan<State>,
+    { fence }: NextCommit<State>,
   ): Promise<Draft<State>> {
-    return this.#draftOf(await this.#data.put(stamp.token, parts, signal));
+    return this.#draftOf(await this.#data.put(fence.token, parts, signal));
   }
 
   async replaced({ data }: State): Promise<void> {
@@ -125,7 +132,7 @@ class S3Cell extends ObjectCell<State> {
     await this.#sweeping;
   }
 
-  explain(error: unknown): Failure {
+  explain(error: unknown): RequestFailure {
     const { httpStatusCode: status, attempts = 1 } = metadataOf(error);
     const conflict = status === 412 || status === 409 || nameOf(error) === 'NoSuchKey';
     return explainStatus(status, { conflict, resent: attempts > 1 });
@@ -136,7 +143,8 @@ class S3Cell extends ObjectCell<State> {
     for (;;) {
       const { inline, data } = await this.load();
       if (data === undefined) return inline === undefined ? inline : Buffer.from(inline, 'base64');
-      if (data === missed) throw new Error(`The data object of ${this.where} has been deleted.`);
+      if (data === missed)
+        throw new FenceDamagedError(`The data object of ${this.where} has been deleted.`);
       try {
         return await bytesOf(await this.#data.get(data));
       } catch (error) {
@@ -154,31 +162,36 @@ class S3Cell extends ObjectCell<State> {
     };
   }
 
-  async #put(holding: Holding, seen: State, stamp: Stamp, signal: AbortSignal): Promise<State> {
-    const { inline, data } = holding;
+  async #put(
+    content: ManifestContent,
+    seen: State,
+    fence: FenceRecord,
+    signal: AbortSignal,
+  ): Promise<State> {
+    const { inline, data } = content;
     const command = new PutObjectCommand({
       ...this.#at,
       ...(seen.etag === undefined ? { IfNoneMatch: '*' } : { IfMatch: seen.etag }),
       ContentType: 'application/json',
-      Body: JSON.stringify({ [STAMP_KEY]: stamp, inline, data }),
+      Body: JSON.stringify({ [FENCE_KEY]: fence, inline, data }),
     });
     const { ETag } = await this.#s3.send(command, { abortSignal: signal });
-    return { stamp, etag: ETag, inline, data };
+    return { fence, etag: ETag, inline, data };
   }
 
   /** Some look-alike stores ignore conditions. There, this rewrites the manifest as it stands. */
-  async #proveConditions(seen: State, stamp: Stamp, signal: AbortSignal): Promise<void> {
+  async #proveConditions(seen: State, fence: FenceRecord, signal: AbortSignal): Promise<void> {
     const proven = provenBuckets.get(this.#s3) ?? new Set();
     provenBuckets.set(this.#s3, proven);
     if (proven.has(this.#at.Bucket)) return;
     const probes = [undefined, `"${'0'.repeat(32)}"`].map(async (etag) => {
       try {
-        await this.#put(seen, { stamp, etag }, stamp, signal);
+        await this.#put(seen, { fence, etag }, fence, signal);
       } catch (error) {
         if ([409, 412].includes(metadataOf(error).httpStatusCode ?? 0)) return;
         throw error;
       }
-      throw new Error(
+      throw new TargetUnsupportedError(
         `${this.where} cannot be fenced: a write with a wrong ${etag ? 'If-Match' : 'If-None-Match'} ` +
           'was accepted. Use a store with conditional writes, and @aws-sdk/client-s3 3.700 or later.',
       );
@@ -196,5 +209,5 @@ export function s3Target(s3: S3Client, location: S3Location): ObjectTarget {
   checkClient<S3Client>(s3, 'send', 's3Target takes an S3Client of @aws-sdk/client-s3.');
   checkOptions('s3Target', location, ['bucket', 'key']);
   const bucket = checkText('bucket', location.bucket, 2048);
-  return new S3Cell(s3, bucket, checkText('key', location.key, 960)).toTarget();
+  return new S3Register(s3, bucket, checkText('key', location.key, 960)).toTarget();
 }

@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { untilAborted } from '../../abort';
-import type { Failure } from './cell';
+import type { RequestFailure } from './register';
 
 /** Failures in a row that no rival's success explains. Their pauses add up to 3 to 6 seconds. */
 const MAX_FAILURES = 8;
 const FIRST_PAUSE_MS = 50;
 const MAX_RIVAL_PAUSE_MS = 100;
 
-/** Paces the attempts of one call. A race lost to a rival is progress, and so has no limit. */
-export class Attempts {
+/** Paces the attempts of one call. Losing a race has no limit, since each time a rival's write has succeeded. */
+export class Backoff {
   #failures = 0;
   #rivals = 0;
 
@@ -23,9 +23,9 @@ export class Attempts {
   }
 
   /** Counts a failure, and says whether to try again. */
-  allow(failure: Failure, overtaken: boolean): boolean {
-    this.#rivals += Number(overtaken);
-    this.#failures = overtaken ? 0 : this.#failures + 1;
-    return overtaken || (failure.transient && this.#failures < MAX_FAILURES);
+  allow(failure: RequestFailure, rivalWon: boolean): boolean {
+    this.#rivals += Number(rivalWon);
+    this.#failures = rivalWon ? 0 : this.#failures + 1;
+    return rivalWon || (failure.transient && this.#failures < MAX_FAILURES);
   }
 }
