@@ -31,6 +31,7 @@ describe('redisTarget on a cluster', () => {
         holds: 'many values',
         target,
         input,
+        pruning: { target },
         read: async (place) => (await client.get(`{${place}}:value`)) ?? undefined,
         async writePaused({ place, value, open, pause }) {
           const method = driver === 'ioredis' ? 'evalsha' : 'evalSha';
@@ -51,6 +52,38 @@ describe('redisTarget on a cluster', () => {
           await writer.write([['SET', `user:{${name}}`, driver]]);
           expect(await client.get(`user:{${name}}`)).to.equal(driver);
         }
+      });
+
+      it('prunes fences on every node, and keeps a floor in the slot of each', async () => {
+        const spread = redisTarget(client, { prefix: `${driver}:` });
+        const names = [
+          'a',
+          'b',
+          'c',
+          'é}{%',
+          ...Array.from({ length: 50 }, (_, n) => `order-${n}`),
+        ];
+        const open = (name: string, token: number) => FencedWriter.open({ name, token }, spread);
+        const older = await Promise.all(names.map((name) => open(name, 5)));
+        const call = { signal: new AbortController().signal, progress() {} };
+        expect(await spread.prune!(6, call)).to.equal(names.length);
+        for (const [index, name] of names.entries()) {
+          expect(await rejection(older[index]!.write([]))).to.include({ highest: 6 });
+          expect(await rejection(open(name, 5))).to.include({ highest: 6 });
+          await open(name, 6);
+        }
+        // 20200 is the lowest number that hashes to the slot of "a".
+        expect(await client.exists(`${driver}:%floor{20200}`)).to.equal(1);
+      });
+
+      it('gives a reply that is not UTF-8 as its bytes', async () => {
+        const writer = await FencedWriter.open({ name: 'bytes', token: 5 }, redisTarget(client));
+        const bytes = Buffer.from([0xff]);
+        const replies = await writer.write([
+          ['SET', '{bytes}', bytes],
+          ['GET', '{bytes}'],
+        ]);
+        expect(replies).to.eql(['OK', bytes]);
       });
 
       it('writes nothing where a key is in another slot, on the same node or not', async () => {

@@ -7,6 +7,8 @@ import { findProgram } from './programs';
 export interface RedisServer {
   host: string;
   port: number;
+  /** Kills it, and starts it again from its last `SAVE`. */
+  restart(): Promise<void>;
   stop(): Promise<void>;
 }
 
@@ -26,10 +28,15 @@ async function start(settings: (busPort: number) => string[]) {
   return withFreePorts(2, async (ports) => {
     const [host, port, busPort] = ['127.0.0.1', ports[0]!, ports[1]!];
     const common = ['--bind', host, '--port', `${port}`, '--save', '', '--dir', dir.path];
-    const server = program.start([...common, ...settings(busPort)]);
-    await server.line('Ready to accept connections');
+    const launch = async () => {
+      const child = program.start([...common, ...settings(busPort)]);
+      await child.line('Ready to accept connections');
+      return child;
+    };
+    let server = await launch();
+    const restart = async () => void (server = await server.kill().then(launch));
     const stop = () => server.kill().then(() => dir.remove());
-    return { host, port, busPort, stop };
+    return { host, port, busPort, restart, stop };
   });
 }
 

@@ -1,9 +1,9 @@
+import { isUint8Array } from 'node:util/types';
 import { checkNumber } from '../../../arguments';
+import type { Word } from './driver';
 
 /** A command's name and its arguments, such as `['SET', 'key', 'value']`. */
 export type RedisCommand = readonly (string | number | bigint | Uint8Array)[];
-
-export type Word = string | Buffer;
 
 /** Lua's stack takes under 8,000 values. */
 const MAX_WORDS = 7000;
@@ -13,7 +13,7 @@ const MAX_TOTAL_WORDS = 20_000;
 const FORBIDDEN = /^(multi|exec|watch|select|swapdb|flushdb|flushall)$/i;
 
 function wordOf(word: unknown): Word {
-  if (word instanceof Uint8Array) return Buffer.from(word.buffer, word.byteOffset, word.length);
+  if (isUint8Array(word)) return Buffer.from(word.buffer, word.byteOffset, word.length);
   if (typeof word === 'string') return word;
   if (typeof word === 'bigint' || (typeof word === 'number' && !Number.isNaN(word)))
     return `${word}`;
