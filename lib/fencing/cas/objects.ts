@@ -33,7 +33,7 @@ export abstract class ObjectRegister<State extends RegisterState> implements Reg
   protected abstract readonly maxParts: number;
 
   abstract load(signal: AbortSignal): Promise<State>;
-  abstract raise(seen: State, fence: FenceRecord, signal: AbortSignal): Promise<State>;
+  abstract raise(seen: State, fence: FenceRecord, signal: AbortSignal): Promise<State | undefined>;
   abstract explain(error: unknown): RequestFailure;
   protected abstract read(): Promise<Buffer | undefined>;
   protected abstract draftWhole(
@@ -45,6 +45,7 @@ export abstract class ObjectRegister<State extends RegisterState> implements Reg
     parts: AsyncIterable<Buffer>,
     signal: AbortSignal,
     next: NextCommit<State>,
+    isGzip: boolean,
   ): Promise<Draft<State>>;
 
   async prepare(content: Content, context: WriteContext<State>): Promise<Draft<State>> {
@@ -54,7 +55,12 @@ export abstract class ObjectRegister<State extends RegisterState> implements Reg
       if (first.last) return await this.draftWhole(first.bytes, context);
       // One read, so that a fenced writer does not upload it all in vain.
       const next = await context.refresh();
-      return await this.draftParts(bytesOf(first, parts), context.signal, next);
+      return await this.draftParts(
+        bytesOf(first, parts),
+        context.signal,
+        next,
+        startsAsGzip(first.bytes),
+      );
     } finally {
       await parts.return();
     }
@@ -72,6 +78,14 @@ async function* bytesOf(
 ): AsyncGenerator<Buffer> {
   yield first.bytes;
   for await (const { bytes } of rest) yield bytes;
+}
+
+/** Whether content that starts with `bytes` is in the gzip format. */
+export const startsAsGzip = (bytes: Buffer): boolean => bytes[0] === 0x1f && bytes[1] === 0x8b;
+
+/** An object keeps its content encoding, unless that would call content gzip which no reader could unzip. */
+export function encodingFor(encoding: string | undefined, isGzip: boolean): string | undefined {
+  return encoding?.toLowerCase() === 'gzip' && !isGzip ? undefined : encoding;
 }
 
 /** Refuses a `client` that lacks the method by which its kind is known. */

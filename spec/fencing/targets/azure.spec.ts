@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import { gzipSync } from 'node:zlib';
 import { BlobClient } from '@azure/storage-blob';
 import { expect } from 'chai';
 import { FencedError } from '../../../lib/errors';
@@ -6,6 +7,7 @@ import { PART_BYTES } from '../../../lib/fencing/cas/parts';
 import { azureBlobTarget } from '../../../lib/fencing/targets/azure';
 import { FencedWriter } from '../../../lib/fencing/writer';
 import { rejection, useServer } from '../../support';
+import type { Fault } from '../../support/http-proxy';
 import { startAzurite } from '../../support/servers/azurite';
 import { behavesAsAnObjectStore, CHANGE, type ObjectStore } from './object-store';
 import { TWO_PARTS, useObject } from './object-store';
@@ -67,6 +69,56 @@ describe('azureBlobTarget', () => {
       expect(properties).to.include({ contentType: 'text/csv', cacheControl: 'no-cache' });
       expect(properties.metadata).to.have.keys('team', 'fencedlock');
     }
+  });
+
+  it("keeps a blob's tags, tier and encoding, and the case of its metadata's keys", async () => {
+    const [tags, blobHTTPHeaders] = [{ Team: 'a b' }, { blobContentEncoding: 'gzip' }];
+    await blob().upload('', 0, {
+      metadata: { CostCentre: 'X1' },
+      tags,
+      blobHTTPHeaders,
+      tier: 'Cool',
+    });
+    for (const [token, content] of [undefined, Buffer.from('new'), TWO_PARTS].entries()) {
+      const writer = await object.open(token + 5);
+      if (content) await writer.write(gzipSync(content));
+      expect(await blob().getProperties()).to.include({
+        contentEncoding: 'gzip',
+        accessTier: 'Cool',
+      });
+      expect((await blob().getTags()).tags).to.eql(tags);
+      const listing = server.connect().listBlobsFlat({ prefix: object.key, includeMetadata: true });
+      expect((await listing.next()).value.metadata).to.have.keys('CostCentre', 'fencedlock');
+    }
+  });
+
+  it('does not call content gzip that is not', async () => {
+    await blob().upload('', 0, { blobHTTPHeaders: { blobContentEncoding: 'gzip' } });
+    await (await object.open(5)).write('plain');
+    expect((await blob().getProperties()).contentEncoding).to.equal(undefined);
+  });
+
+  it("names a blob's encryption scope in every change", async () => {
+    const SCOPE = 'x-ms-encryption-scope';
+    await blob().upload('old', 3);
+    const scopes: unknown[] = [];
+    // Azurite has no scopes.
+    const withScope: Fault = async ({ method, headers, forward }) => {
+      if (method === 'PUT') scopes.push(headers[SCOPE]);
+      const reply = await forward();
+      return { ...reply, headers: { ...reply.headers, [SCOPE]: 'billing' } };
+    };
+    object.proxy.on(/./, withScope, Infinity);
+    const writer = await object.openByProxy(5);
+    for (const content of ['new', TWO_PARTS]) await writer.write(content);
+    expect(scopes).to.eql(Array(5).fill('billing'));
+  });
+
+  it('writes a tagged blob for a caller who may not use tags', async () => {
+    await blob().upload('old', 3, { tags: { team: 'a' } });
+    object.proxy.on(/comp=tags/, () => ({ status: 403 }), Infinity);
+    await (await object.openByProxy(5)).write('new');
+    expect(await object.text()).to.equal('new');
   });
 
   it('takes over with one read and one change of the metadata', async () => {

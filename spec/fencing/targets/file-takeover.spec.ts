@@ -72,6 +72,6 @@ describe('fileTarget, taken over from other processes', () => {
     await holder.kill();
     await open(7);
     expect(content()).to.match(/^5 \d+ \.{5000}$/);
-    expect(readdirSync(`${file}.fence`, { recursive: true })).to.have.length(2);
+    expect(readdirSync(`${file}.fence`, { recursive: true })).to.have.length(3);
   });
 });

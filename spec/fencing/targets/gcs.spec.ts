@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import { gzipSync } from 'node:zlib';
 import { expect } from 'chai';
 import { gcsTarget } from '../../../lib/fencing/targets/gcs';
 import { FencedWriter } from '../../../lib/fencing/writer';
@@ -52,6 +53,43 @@ describe('gcsTarget', () => {
       const resource = await metadataOf(object.key);
       expect(resource).to.include(headers);
       expect(resource.metadata).to.have.keys('a', 'fencedlock');
+    }
+  });
+
+  it("keeps an object's encoding, storage class, access control list and key", async () => {
+    const kmsKeyName = 'projects/p/locations/eu/keyRings/r/cryptoKeys/k';
+    const acl = [{ entity: 'user-a@example.com', role: 'READER' }];
+    const kept = {
+      contentEncoding: 'gzip',
+      storageClass: 'NEARLINE',
+      customTime: '2020-01-01T00:00:00Z',
+    };
+    await file().save(gzipSync('old'), {
+      resumable: false,
+      metadata: { ...kept, acl, kmsKeyName },
+    });
+    const writer = await object.open(5);
+    for (const content of ['new', 'newer', TWO_PARTS, 'newest']) {
+      await writer.write(gzipSync(content));
+      const [resource] = await file().getMetadata({ projection: 'full' });
+      expect(resource).to.deep.include({
+        ...kept,
+        acl,
+        kmsKeyName: `${kmsKeyName}/cryptoKeyVersions/1`,
+      });
+    }
+    await writer.write('plain');
+    expect(await metadataOf(object.key)).not.to.have.property('contentEncoding');
+  });
+
+  it('keeps a customer-supplied key, and refuses a File that lacks it', async () => {
+    const keyed = () => server.connect().file(object.key, { encryptionKey: Buffer.alloc(32, 1) });
+    await keyed().save('old', { resumable: false });
+    expect(await rejection(object.open(5))).to.include({ code: 'TARGET_UNSUPPORTED' });
+    const writer = await FencedWriter.open({ name: 'job', token: 5 }, gcsTarget(keyed()));
+    for (const content of ['new', TWO_PARTS]) {
+      await writer.write(content);
+      expect(await metadataOf(object.key)).to.have.property('customerEncryption');
     }
   });
 
@@ -134,15 +172,16 @@ describe('gcsTarget', () => {
   it("shows neither the access token nor an upload's id in an error", async () => {
     const signed = file(object.proxy.port);
     signed.storage.retryOptions.maxRetries = 0;
-    signed.interceptors.push({
-      request: (options: any) => ({
-        ...options,
-        headers: { ...options.headers, authorization: 'Bearer SECRET' },
-      }),
-    });
+    const sign = (options: any) => {
+      if (options.headers?.set) options.headers.set('authorization', 'Bearer SECRET');
+      else options.headers = { ...options.headers, authorization: 'Bearer SECRET' };
+      return options;
+    };
+    // Version 9 of the SDK calls `resolved`, and earlier ones `request`.
+    signed.storage.interceptors.push({ request: sign, resolved: sign } as never);
     const writer = await FencedWriter.open({ name: 'job', token: 5 }, gcsTarget(signed));
     object.proxy.on(/multipart/, () => ({ status: 403 }));
-    object.proxy.on(PART, () => 'cut');
+    object.proxy.on(PART, ({ url }) => ({ status: 410, body: url }));
     for (const content of ['short', TWO_PARTS]) {
       const error = await rejection(writer.write(content));
       expect(inspect(error, { depth: null })).not.to.match(/SECRET|upload_id=\w/);

@@ -26,6 +26,19 @@ const json = (status: number, value: unknown): Reply => ({
 const failure = (code: number, message: string) => json(code, { error: { code, message } });
 const sizeOf = (chunks: Buffer[]) => chunks.reduce((sum, chunk) => sum + chunk.length, 0);
 
+/** What an upload's headers say of a customer-supplied key. */
+function encryptionIn({ headers }: IncomingMessage): FileMetadata {
+  const keySha256 = headers['x-goog-encryption-key-sha256'] as string | undefined;
+  return keySha256 ? { customerEncryption: { keySha256 } } : {};
+}
+
+/** The access control list is shown only on request, and the checksum of encrypted content only for its key. */
+function shown(resource: FileMetadata, query: URLSearchParams, request: IncomingMessage) {
+  const locked = resource.customerEncryption && !encryptionIn(request).customerEncryption;
+  const acl = query.get('projection') === 'full' ? resource.acl : undefined;
+  return { ...resource, acl, crc32c: locked ? undefined : resource.crc32c };
+}
+
 function refusal(query: URLSearchParams, live: FileMetadata | undefined): Reply | undefined {
   const fails = (name: string, actual: unknown) => query.has(name) && query.get(name) !== actual;
   const failed =
@@ -45,24 +58,27 @@ function finish({ query, resource: given, chunks }: Upload): Reply {
   if ((given.crc32c ?? crc32c) !== crc32c) return failure(400, 'The CRC32C does not match.');
   const versions = { generation: `${++lastGeneration}`, metageneration: '1' };
   const resource = { ...given, ...versions, name, crc32c, size: `${sizeOf(chunks)}` };
+  if (given.kmsKeyName?.includes('cryptoKeyVersions')) return failure(400, 'Malformed key name.');
+  if (given.kmsKeyName) resource.kmsKeyName = `${given.kmsKeyName}/cryptoKeyVersions/1`;
   objects.set(name, { resource, chunks });
-  return json(200, resource);
+  return json(200, { ...resource, acl: undefined });
 }
 
-function uploadWhole(query: URLSearchParams, { headers }: IncomingMessage, body: Buffer): Reply {
-  const boundary = `\r\n--${headers['content-type']!.split('boundary=')[1]}`;
+function uploadWhole(query: URLSearchParams, request: IncomingMessage, body: Buffer): Reply {
+  const boundary = `\r\n--${/boundary="?([^"]+)/.exec(request.headers['content-type']!)![1]}`;
   const middle = body.indexOf(boundary);
   const partAt = (start: number, end: number) =>
     body.subarray(body.indexOf('\r\n\r\n', start) + 4, end);
-  const resource = JSON.parse(partAt(0, middle).toString());
+  const resource = { ...JSON.parse(partAt(0, middle).toString()), ...encryptionIn(request) };
   const content = partAt(middle, body.lastIndexOf(boundary));
   return finish({ query, resource, chunks: [content] });
 }
 
-function startSession(query: URLSearchParams, { headers }: IncomingMessage, body: Buffer): Reply {
+function startSession(query: URLSearchParams, request: IncomingMessage, body: Buffer): Reply {
+  const { headers } = request;
   const id = randomUUID();
   const resource = { contentType: headers['x-upload-content-type'], ...JSON.parse(`${body}`) };
-  sessions.set(id, { query, resource, chunks: [] });
+  sessions.set(id, { query, resource: { ...resource, ...encryptionIn(request) }, chunks: [] });
   return { status: 200, headers: { location: `http://${headers.host}/upload?upload_id=${id}` } };
 }
 
@@ -109,7 +125,7 @@ function answer(request: IncomingMessage, body: Buffer): Reply {
     const metageneration = `${Number(live.resource.metageneration) + 1}`;
     live.resource = { ...live.resource, ...patch, metadata, metageneration };
   }
-  return json(200, live.resource);
+  return json(200, shown(live.resource, query, request));
 }
 
 const server = createServer({ keepAliveTimeout: 0 }, async (request, response) => {

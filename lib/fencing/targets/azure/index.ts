@@ -1,17 +1,20 @@
 import { randomUUID } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import type { BlobClient, BlobHTTPHeaders, BlockBlobClient, RestError } from '@azure/storage-blob';
+import type { BlobClient, BlockBlobClient, RestError } from '@azure/storage-blob';
 import { quote } from '../../../errors';
-import type { Draft, RequestFailure, RegisterState } from '../../cas/register';
+import type { Draft, NextCommit, RequestFailure, RegisterState } from '../../cas/register';
 import {
   checkClient,
+  encodingFor,
   explainStatus,
   ObjectRegister,
   FENCE_KEY,
+  startsAsGzip,
   type ObjectTarget,
 } from '../../cas/objects';
 import { parseFenceRecord, type FenceRecord } from '../../cas/fence-record';
+import { propertiesOf, type BlobProperties } from './properties';
 
 export type { ObjectTarget };
 
@@ -20,8 +23,7 @@ const CONFLICTS: readonly unknown[] = ['ConditionNotMet', 'BlobAlreadyExists', '
 interface State extends RegisterState {
   /** Absent where the blob is. */
   readonly etag?: string;
-  readonly metadata?: Record<string, string>;
-  readonly headers?: BlobHTTPHeaders;
+  readonly properties?: BlobProperties;
 }
 
 /** The answer to a HEAD has no body, so its code is only among the details. */
@@ -37,14 +39,25 @@ function unlessMissing(error: unknown): undefined {
   if (codeOf(error) !== 'BlobNotFound') throw error;
 }
 
-/** Every call replaces all the metadata and headers, so each carries the blob's own along. */
-function replacing(seen: State, fence: FenceRecord, abortSignal: AbortSignal) {
+/** The options of a change. Each replaces the blob's properties, and so has to repeat them. */
+function replacing({ etag, properties }: State, fence: FenceRecord, abortSignal: AbortSignal) {
+  const others = Object.entries(properties?.metadata ?? {}).filter(
+    ([key]) => key.toLowerCase() !== FENCE_KEY,
+  );
   return {
-    conditions: seen.etag === undefined ? { ifNoneMatch: '*' } : { ifMatch: seen.etag },
-    metadata: { ...seen.metadata, [FENCE_KEY]: JSON.stringify(fence) },
-    blobHTTPHeaders: seen.headers,
+    ...properties,
+    metadata: { ...Object.fromEntries(others), [FENCE_KEY]: JSON.stringify(fence) },
+    conditions: etag === undefined ? { ifNoneMatch: '*' } : { ifMatch: etag },
     abortSignal,
   };
+}
+
+/** `seen` with the content encoding that suits the new content. */
+function forContent(seen: State, isGzip: boolean): State {
+  const headers = seen.properties?.blobHTTPHeaders;
+  const blobContentEncoding = encodingFor(headers?.blobContentEncoding, isGzip);
+  const blobHTTPHeaders = { ...headers, blobContentEncoding };
+  return { ...seen, properties: { ...seen.properties, blobHTTPHeaders } };
 }
 
 /** Anyone may stage a block, so ids are unique. They are as long as the SDK's own, as Azure asks. */
@@ -64,42 +77,45 @@ class AzureRegister extends ObjectRegister<State> {
   async load(abortSignal: AbortSignal): Promise<State> {
     const found = await this.#blob.getProperties({ abortSignal }).catch(unlessMissing);
     if (!found) return { fence: undefined };
-    const { etag, metadata } = found;
-    const headers = {
-      blobContentType: found.contentType,
-      blobContentLanguage: found.contentLanguage,
-      blobContentDisposition: found.contentDisposition,
-      blobCacheControl: found.cacheControl,
+    return {
+      fence: parseFenceRecord(found.metadata?.[FENCE_KEY], this.where),
+      etag: found.etag,
+      properties: await propertiesOf(this.#blob, found, abortSignal),
     };
-    return { fence: parseFenceRecord(metadata?.[FENCE_KEY], this.where), etag, metadata, headers };
   }
 
   async raise(seen: State, fence: FenceRecord, signal: AbortSignal): Promise<State> {
     if (seen.etag === undefined) {
       return this.#upload(Buffer.alloc(0), seen, { ...fence, vacant: true }, signal);
     }
-    const { metadata, conditions, abortSignal } = replacing(seen, fence, signal);
-    const { etag } = await this.#blob.setMetadata(metadata, { conditions, abortSignal });
+    const { metadata, conditions, encryptionScope } = replacing(seen, fence, signal);
+    const options = { conditions, encryptionScope, abortSignal: signal };
+    const { etag } = await this.#blob.setMetadata(metadata, options);
     return { ...seen, fence, etag };
   }
 
   protected draftWhole(bytes: Buffer): Draft<State> {
-    return { commit: (...args) => this.#upload(bytes, ...args) };
+    const isGzip = startsAsGzip(bytes);
+    return { commit: (seen, ...rest) => this.#upload(bytes, forContent(seen, isGzip), ...rest) };
   }
 
   /** Staged blocks cannot be deleted. Azure drops them at the blob's next write, or after a week. */
   protected async draftParts(
     parts: AsyncIterable<Buffer>,
     abortSignal: AbortSignal,
+    next: NextCommit<State>,
+    isGzip: boolean,
   ): Promise<Draft<State>> {
+    const encryptionScope = next.seen.properties?.encryptionScope;
     const blocks: string[] = [];
     for await (const bytes of parts) {
       const id = newBlockId();
-      await this.#blob.stageBlock(id, bytes, bytes.length, { abortSignal });
+      await this.#blob.stageBlock(id, bytes, bytes.length, { encryptionScope, abortSignal });
       blocks.push(id);
     }
     return {
-      commit: async (seen, fence, signal) => {
+      commit: async (base, fence, signal) => {
+        const seen = forContent(base, isGzip);
         const { etag } = await this.#blob.commitBlockList(blocks, replacing(seen, fence, signal));
         return { ...seen, fence, etag };
       },

@@ -1,10 +1,10 @@
 import { link, mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { FencedError, quote } from '../../../errors';
-import { parseFence } from '../../damage';
+import { fenceGone, parseFence } from '../../damage';
 import { narrowOwner } from '../../owner';
 import type { Fence } from '../../target';
-import { ignoring, nonce, syncDirectory } from './disk';
+import { hasCode, ignoring, nonce, syncDirectory } from './disk';
 
 const WORKSPACE = /^(\d+)\.[0-9a-f]+$/;
 
@@ -28,6 +28,11 @@ export class FileFence {
     // A removed workspace must never come back, so a new one always has a new name.
     let own = (await this.check(token)).find((each) => each.token === token)?.path;
     if (own === undefined) await mkdir((own = join(this.path, `${token}.${nonce()}`)));
+    await markWorkspace(own).catch(async (cause: unknown) => {
+      if (!hasCode(cause, 'ENOENT')) throw cause;
+      await this.check(token);
+      throw fenceGone(quote(this.path), { cause });
+    });
 
     // Listed once ours exists: of two that open at once, at least one sees the other.
     const lower = (await this.check(token)).filter((each) => each.token < token);
@@ -67,6 +72,12 @@ export class FileFence {
       ).names;
     }
   }
+}
+
+/** Backups and clean-ups drop empty directories and empty files, so a workspace has a file with text. */
+async function markWorkspace(path: string): Promise<void> {
+  const text = 'The name of this directory is a fence of etcd-fenced-lock. Do not delete it.\n';
+  await writeFile(join(path, 'keep'), text, { flag: 'wx' }).catch(ignoring('EEXIST'));
 }
 
 /** Its owner may still be adding files, each of which fails one attempt. */

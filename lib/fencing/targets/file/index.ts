@@ -5,11 +5,13 @@ import { checkText } from '../../../arguments';
 import { quote, WriteUnknownError } from '../../../errors';
 import { chunksOf, type Content } from '../../content';
 import { fenceGone } from '../../damage';
-import type { Target } from '../../target';
+import type { Call, Target } from '../../target';
+import { FileAccess } from './access';
 import { hasCode, ignoring, nonce, syncDirectory } from './disk';
 import { FileFence } from './fence';
 
 const MAX_PATH_BYTES = 4096;
+const OWNER_ONLY = 0o600;
 
 /** The target that {@link fileTarget} makes. */
 export interface FileTarget extends Target<Content> {
@@ -24,6 +26,7 @@ export interface FileTarget extends Target<Content> {
 export function fileTarget(path: string | URL): FileTarget {
   const given = path instanceof URL ? fileURLToPath(path) : path;
   const absolute = resolve(checkText('path', given, MAX_PATH_BYTES));
+  const access = new FileAccess();
 
   return {
     takesStreams: true,
@@ -40,9 +43,7 @@ export function fileTarget(path: string | URL): FileTarget {
       return async (content, call) => {
         const draft = join(workspace, nonce());
         try {
-          await writeDraft(draft, file, chunksOf(content, call));
-          call.signal.throwIfAborted();
-          await rename(draft, file);
+          await replace(file, draft, access, content, call);
         } catch (error) {
           await rm(draft, { force: true });
           if (!hasCode(error, 'ENOENT') || (error as { path?: string }).path !== draft) throw error;
@@ -66,18 +67,27 @@ async function followLinks(path: string): Promise<string> {
   return link === undefined ? path : followLinks(resolve(directory, link));
 }
 
-/** Writes `draft` to disk with the mode of `file`, and with its owner where this process may. */
-async function writeDraft(draft: string, file: string, chunks: AsyncIterable<Uint8Array>) {
-  const current = await stat(file).catch(ignoring('ENOENT'));
-  const handle = await open(draft, 'wx', current?.mode);
+/** Writes `draft` to disk, and renames it onto `file`. */
+async function replace(
+  file: string,
+  draft: string,
+  access: FileAccess,
+  content: Content,
+  call: Call,
+) {
+  const before = await stat(file).catch(ignoring('ENOENT'));
+  const handle = await open(draft, 'wx', before && OWNER_ONLY);
   try {
-    await writeFile(handle, chunks);
-    if (current) {
-      await handle.chown(current.uid, current.gid).catch(ignoring('EPERM', 'EINVAL'));
-      await handle.chmod(current.mode);
-    }
+    await writeFile(handle, chunksOf(content, call));
+    // Read again, since access may have been narrowed during a long write.
+    const stats = await stat(file).catch(ignoring('ENOENT'));
+    const replaced = stats && (await access.copy({ path: file, stats }, { path: draft, handle }));
     await handle.sync();
+    call.signal.throwIfAborted();
+    await rename(draft, file);
+    await replaced?.();
   } finally {
-    await handle.close();
+    // Where the draft is used, it has been flushed, so a failure to close it loses nothing.
+    await handle.close().catch(() => undefined);
   }
 }

@@ -8,11 +8,15 @@ import {
   explainStatus,
   ObjectRegister,
   FENCE_KEY,
+  startsAsGzip,
   type ObjectTarget,
 } from '../../cas/objects';
 import { PART_BYTES } from '../../cas/parts';
 import { parseFenceRecord, type FenceRecord } from '../../cas/fence-record';
-import { GcsError, Session, uploadWhole, type UploadTerms } from './upload';
+import { TargetRefusedError, TargetUnsupportedError } from '../../errors';
+import { GcsError } from './errors';
+import { lacksKey, propertiesToKeep } from './properties';
+import { ResumableUpload, uploadWhole, type UploadOptions } from './upload';
 
 export type { ObjectTarget };
 
@@ -20,8 +24,6 @@ interface State extends RegisterState {
   /** Absent where the object is. */
   readonly resource?: FileMetadata;
 }
-
-class StaleUploadError extends Error {}
 
 function unlessMissing(caught: unknown): undefined {
   const error = new GcsError(caught);
@@ -34,14 +36,10 @@ function conditionsOn({ resource }: State) {
   return { ifGenerationMatch: resource.generation, ifMetagenerationMatch: resource.metageneration };
 }
 
-/** A new generation inherits nothing, so an upload carries the object's own metadata along. */
-function termsOf(seen: State, fence: FenceRecord): UploadTerms {
-  const { contentType, contentLanguage, contentDisposition, cacheControl } = seen.resource ?? {};
-  const metadata = { ...seen.resource?.metadata, [FENCE_KEY]: JSON.stringify(fence) };
-  return {
-    metadata: { contentType, contentLanguage, contentDisposition, cacheControl, metadata },
-    preconditionOpts: conditionsOn(seen),
-  };
+function uploadOptions(seen: State, fence: FenceRecord, isGzip: boolean): UploadOptions {
+  const kept = propertiesToKeep(seen.resource ?? {}, isGzip);
+  const metadata = { ...kept.metadata, [FENCE_KEY]: JSON.stringify(fence) };
+  return { metadata: { ...kept, metadata }, preconditionOpts: conditionsOn(seen) };
 }
 
 class GcsRegister extends ObjectRegister<State> {
@@ -57,18 +55,23 @@ class GcsRegister extends ObjectRegister<State> {
   }
 
   async load(): Promise<State> {
-    return this.#stateOf((await this.#file.getMetadata().catch(unlessMissing))?.[0]);
+    const found = await this.#file.getMetadata({ projection: 'full' }).catch(unlessMissing);
+    if (found && lacksKey(found[0])) {
+      throw new TargetUnsupportedError(
+        `${this.where} is encrypted with a customer-supplied key, which a write would drop. Give ` +
+          'the File its key, as in bucket.file(name, { encryptionKey }).',
+      );
+    }
+    return this.#stateOf(found?.[0]);
   }
 
-  async raise(seen: State, fence: FenceRecord): Promise<State> {
-    if (!seen.resource) {
-      return this.#upload(Buffer.alloc(0), seen, { ...fence, vacant: true });
-    }
+  async raise(seen: State, fence: FenceRecord): Promise<State | undefined> {
+    if (!seen.resource) return this.#upload(Buffer.alloc(0), seen, { ...fence, vacant: true });
     const patch = { metadata: { [FENCE_KEY]: JSON.stringify(fence) } };
     const [resource] = await this.#file
       .setMetadata(patch, conditionsOn(seen))
       .catch(GcsError.throw);
-    return this.#stateOf(resource);
+    return this.#stateAfter(seen, resource);
   }
 
   protected draftWhole(bytes: Buffer): Draft<State> {
@@ -80,35 +83,36 @@ class GcsRegister extends ObjectRegister<State> {
     parts: AsyncIterable<Buffer>,
     signal: AbortSignal,
     { seen, fence }: NextCommit<State>,
+    isGzip: boolean,
   ): Promise<Draft<State>> {
-    const session = await untilAborted(Session.start(this.#file, termsOf(seen, fence)), signal);
+    const options = uploadOptions(seen, fence, isGzip);
+    const upload = await untilAborted(ResumableUpload.start(this.#file, options), signal);
     let rest: Buffer = Buffer.alloc(0);
     try {
       for await (const bytes of parts) {
         if (bytes.length < PART_BYTES) rest = bytes;
-        else await untilAborted(session.append(bytes), signal);
+        else await upload.append(bytes, signal);
       }
     } catch (error) {
-      await session.cancel();
+      await upload.cancel();
       throw error;
     }
-    const commit = session.finish(rest);
+    const commit = upload.finish(rest);
     return {
-      commit: async (now) => {
+      commit: async (now, _fence, stop) => {
         if (isDeepStrictEqual(conditionsOn(now), conditionsOn(seen))) {
-          return this.#stateOf(await commit());
+          return this.#stateAfter(seen, await commit(stop));
         }
-        throw new StaleUploadError(`${this.where} was changed during the upload. Write again.`);
+        throw new TargetRefusedError(`${this.where} was changed during the upload. Write again.`);
       },
-      discard: () => session.cancel(),
+      discard: () => upload.cancel(),
     };
   }
 
   explain(error: unknown): RequestFailure {
-    if (error instanceof StaleUploadError) return { indeterminate: false, transient: false };
-    const { code } = error as GcsError;
-    // Commits are sent without the SDK's retries.
-    return explainStatus(code, { conflict: code === 412 || code === 409, resent: false });
+    if (error instanceof TargetRefusedError) return { indeterminate: false, transient: false };
+    const { code, resent } = error as GcsError;
+    return explainStatus(code, { conflict: code === 412 || code === 409, resent });
   }
 
   protected async read(): Promise<Buffer | undefined> {
@@ -119,8 +123,17 @@ class GcsRegister extends ObjectRegister<State> {
     return (await this.load()).fence?.vacant ? undefined : download();
   }
 
-  async #upload(bytes: Buffer, seen: State, fence: FenceRecord): Promise<State> {
-    return this.#stateOf(await uploadWhole(this.#file, bytes, termsOf(seen, fence)));
+  async #upload(bytes: Buffer, seen: State, fence: FenceRecord): Promise<State | undefined> {
+    await uploadWhole(this.#file, bytes, uploadOptions(seen, fence, startsAsGzip(bytes)));
+    // The SDK leaves the answer on the File, where another call may have replaced it since.
+    const resource = this.#file.metadata as FileMetadata | undefined;
+    const isOurs = resource?.metadata?.[FENCE_KEY] === JSON.stringify(fence);
+    return isOurs ? this.#stateAfter(seen, resource) : undefined;
+  }
+
+  /** The answer to a change may leave out the access control list, which the change has kept. */
+  #stateAfter(seen: State, resource: FileMetadata | undefined): State {
+    return this.#stateOf(resource && { acl: seen.resource?.acl, ...resource });
   }
 
   #stateOf(resource: FileMetadata | undefined): State {
