@@ -18,8 +18,13 @@ export async function startGcs(): Promise<Gcs> {
   const port = Number(await server.line());
   return {
     port,
+    // Without a key, version 9 of the SDK looks for the machine's own credentials.
     connect: (at = port) =>
-      new Storage({ apiEndpoint: `http://127.0.0.1:${at}`, projectId: 'none' }).bucket('fenced'),
+      new Storage({
+        apiEndpoint: `http://127.0.0.1:${at}`,
+        projectId: 'none',
+        apiKey: 'throwaway',
+      }).bucket('fenced'),
     async sessions() {
       const reply = await fetch(`http://127.0.0.1:${port}/sessions`);
       return (await reply.json()) as string[];
