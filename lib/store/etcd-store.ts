@@ -1,14 +1,23 @@
-import { Cluster } from './cluster';
-import { parseHosts } from './hosts';
-import { checkEtcdOptions, type EtcdOptions } from './options';
-import { failedAs, KEYS_PER_LEASE } from './store';
+import type { ILeaseKeepAliveResponse, IResponseHeader } from 'etcd3';
+import { Cluster, type Consistency } from './cluster/cluster';
+import { Members } from './cluster/members';
+import { Session, type Send } from './cluster/session';
+import { headerOf } from './grpc/connection';
+import type { TxnReply } from './grpc/decode';
+import { encodeTxn } from './grpc/encode';
+import type { Status } from './grpc/failures';
+import type { Rpc } from './grpc/rpc';
+import { cloneable, resolveOptions, type EtcdOptions, type EtcdSettings } from './options';
+import { failedAs, KEYS_PER_LEASE, StoreError } from './store';
 import type {
   GrantedLease,
-  KeepAliveResult,
   Hint,
+  KeepAliveResult,
   LeaseId,
   LeaseState,
+  Op,
   Store,
+  StoreListener,
   Txn,
   TxnResult,
   WatchRequest,
@@ -21,59 +30,109 @@ import { WatchStream } from './watch-stream';
  */
 const KEYS_PER_CHECKED_LEASE = 128;
 
+const isRead = ({ op }: Op) => op === 'read';
+
+function consistencyOf({ success, failure }: Txn): Consistency {
+  if (!success.every(isRead) || !failure.every(isRead)) return 'logged';
+  return success.length + failure.length > 0 ? 'linearizable' : 'local';
+}
+
+/** Has a stream to itself, since etcd serves a stream in order and one keepalive can hang. */
+async function keepAliveOnce(rpc: Rpc, lease: LeaseId): Promise<ILeaseKeepAliveResponse> {
+  const { connection, failoverMs } = rpc;
+  const stream = await rpc.lease.leaseKeepAlive();
+  return new Promise((resolve, reject) => {
+    const pending = connection.expect({ kind: 'leaseKeepAlive', failoverMs }, (error) => {
+      reject(error);
+      stream.cancel();
+    });
+    let answered = false;
+    stream.on('data', (reply) => {
+      answered = true;
+      resolve(reply);
+      // No sooner: etcd's gRPC proxy would drop the answer.
+      stream.end();
+    });
+    stream.on('error', (error) => {
+      if (!answered) reject(connection.explain(error as Error & Status));
+      pending.end(answered);
+    });
+    stream.on('end', () => {
+      if (!answered) reject(new StoreError('unanswered', `${connection.label}: no keepalive came`));
+      pending.end(answered);
+    });
+    stream.write({ ID: lease });
+  });
+}
+
 /** The store on a real etcd cluster. It connects at the first call. */
 export class EtcdStore implements Store {
   readonly hosts: readonly string[];
   readonly keysPerLease: number;
   clusterId = '';
+  readonly #settings: EtcdSettings;
   readonly #cluster: Cluster;
+  readonly #session: Session;
   readonly #watches: WatchStream;
+  #listener: StoreListener | undefined;
 
   constructor(options: EtcdOptions) {
-    checkEtcdOptions(options);
-    const { hosts = process.env.ETCD_ENDPOINTS?.trim() || '127.0.0.1:2379' } = options;
-    this.hosts = parseHosts(hosts);
-    const checked = options.auth && options.auth.username !== 'root';
-    this.keysPerLease = checked ? KEYS_PER_CHECKED_LEASE : KEYS_PER_LEASE;
-    this.#cluster = new Cluster(this.hosts, { ...options });
-    this.#watches = new WatchStream(this.#cluster);
+    const settings = (this.#settings = resolveOptions(options));
+    const members = new Members(settings);
+    const user = settings.auth?.username ?? members.tls?.commonName ?? 'root';
+    this.hosts = settings.hosts;
+    this.keysPerLease = user === 'root' ? KEYS_PER_LEASE : KEYS_PER_CHECKED_LEASE;
+    this.#cluster = new Cluster(members, {
+      connected: (host) => this.#listener?.connected(host),
+      disconnected: (host, error) => this.#listener?.disconnected(host, error),
+      replaced: (error) => {
+        this.#session.logOut();
+        this.#listener?.replaced(error);
+      },
+    });
+    this.#session = new Session(this.#cluster, settings.auth);
+    this.#watches = new WatchStream(this.#session);
   }
 
-  txn(txn: Txn, timeoutMs: number): Promise<TxnResult> {
-    return this.#cluster.txn(txn, timeoutMs);
+  /** What another thread needs to make an equal store. It can be cloned, and holds secrets. */
+  get settings(): EtcdSettings {
+    return cloneable(this.#settings);
   }
 
-  async grant(ttlSeconds: number, timeoutMs: number): Promise<GrantedLease> {
-    const { header, ID, TTL } = await this.#cluster.call(
-      (etcd, options) => etcd.leaseClient.leaseGrant({ TTL: ttlSeconds }, options),
-      timeoutMs,
-    );
+  listen(listener: StoreListener): void {
+    this.#listener = listener;
+  }
+
+  txn(txn: Txn, failoverMs: number): Promise<TxnResult> {
+    return this.#session.call(async ({ connection, metadata }) => {
+      const request = encodeTxn(txn);
+      const consistency = consistencyOf(txn);
+      const kind = consistency === 'logged' ? 'write' : 'read';
+      const profile = { kind, failoverMs, bytes: request.length };
+      const verify = this.#cluster.verifier(connection, consistency);
+      const reply = await connection.call<TxnReply>('txn', request, profile, metadata);
+      verify(reply);
+      return reply;
+    }, failoverMs);
+  }
+
+  async grant(ttlSeconds: number, failoverMs: number): Promise<GrantedLease> {
+    const reply = await this.#call((rpc) => rpc.lease.leaseGrant({ TTL: ttlSeconds }), failoverMs);
+    const { clusterId, term } = headerOf(reply);
     // A restore gives the cluster a new id, and it is still the same one to those who use it.
-    this.clusterId ||= header.cluster_id;
-    return { id: ID, ttlSeconds: Number(TTL), term: Number(header.raft_term) };
+    this.clusterId ||= clusterId;
+    return { id: reply.ID, ttlSeconds: Number(reply.TTL), term };
   }
 
-  /** Has a stream to itself, since etcd serves a stream in order and one keepalive can hang. */
-  keepAlive(lease: LeaseId, timeoutMs: number): Promise<KeepAliveResult | undefined> {
-    return this.#cluster.call(async (etcd, options) => {
-      const stream = await etcd.leaseClient.leaseKeepAlive(options);
-      return new Promise((resolve, reject) => {
-        stream.on('data', ({ TTL, header }) => {
-          resolve(Number(TTL) > 0 ? { term: Number(header.raft_term) } : undefined);
-          // No sooner: etcd's gRPC proxy would drop the answer.
-          stream.end();
-        });
-        stream.on('error', reject);
-        stream.on('end', () => reject(new Error('etcd did not answer a keepalive')));
-        stream.write({ ID: lease });
-      });
-    }, timeoutMs);
+  async keepAlive(lease: LeaseId, failoverMs: number): Promise<KeepAliveResult | undefined> {
+    const reply = await this.#call((rpc) => keepAliveOnce(rpc, lease), failoverMs);
+    return Number(reply.TTL) > 0 ? { term: headerOf(reply).term } : undefined;
   }
 
-  async describe(lease: LeaseId, timeoutMs: number): Promise<LeaseState | undefined> {
-    const { TTL, grantedTTL, keys } = await this.#cluster.call(
-      (etcd, options) => etcd.leaseClient.leaseTimeToLive({ ID: lease, keys: true }, options),
-      timeoutMs,
+  async describe(lease: LeaseId, failoverMs: number): Promise<LeaseState | undefined> {
+    const { TTL, grantedTTL, keys } = await this.#call(
+      (rpc) => rpc.lease.leaseTimeToLive({ ID: lease, keys: true }),
+      failoverMs,
     );
     if (Number(TTL) < 0) return undefined;
     return {
@@ -83,12 +142,9 @@ export class EtcdStore implements Store {
     };
   }
 
-  async revoke(lease: LeaseId, timeoutMs: number): Promise<void> {
+  async revoke(lease: LeaseId, failoverMs: number): Promise<void> {
     try {
-      await this.#cluster.call(
-        (etcd, o) => etcd.leaseClient.leaseRevoke({ ID: lease }, o),
-        timeoutMs,
-      );
+      await this.#call((rpc) => rpc.lease.leaseRevoke({ ID: lease }), failoverMs);
     } catch (error) {
       if (!failedAs(error, 'lease-gone')) throw error;
     }
@@ -99,6 +155,17 @@ export class EtcdStore implements Store {
   }
 
   close(): void {
+    this.#listener = undefined;
     this.#cluster.close();
+  }
+
+  /** A call about a lease, whose reply must come from the cluster that is in use. */
+  #call<Reply extends { header: IResponseHeader }>(send: Send<Reply>, failoverMs: number) {
+    return this.#session.call(async (rpc) => {
+      const verify = this.#cluster.verifier(rpc.connection, 'local');
+      const reply = await send(rpc);
+      verify(headerOf(reply));
+      return reply;
+    }, failoverMs);
   }
 }

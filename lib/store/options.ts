@@ -1,46 +1,72 @@
-import { createSecureContext } from 'node:tls';
 import type { IOptions } from 'etcd3';
 import { checkOptions, checkText } from '../arguments';
+import { checkCredentials, type Credentials } from './config/credentials';
+import {
+  authFromEnvironment,
+  credentialsFromEnvironment,
+  hostsFromEnvironment,
+} from './config/environment';
+import { parseHosts } from './config/hosts';
+
+export type { Credentials };
 
 /** How to reach etcd. */
 export interface EtcdOptions {
   /**
    * The members, as an array or separated by commas, each `[http[s]://]host[:port]`.
-   * Defaults to `ETCD_ENDPOINTS`, or else `127.0.0.1:2379`.
+   * Defaults to `ETCD_ENDPOINTS`, or else `ETCDCTL_ENDPOINTS`, or else `127.0.0.1:2379`.
    */
   hosts?: string | readonly string[] | undefined;
-  /** The CA to trust and a client certificate, as in `new Etcd3()`. Turns TLS on. */
-  credentials?: IOptions['credentials'] | undefined;
-  /** A user name and password, as in `new Etcd3()`. */
+  /**
+   * The CA to trust and a client certificate. Turns TLS on. Where `hosts` comes from the
+   * environment, it defaults to the files in `ETCD_CACERT`, `ETCD_CERT` and `ETCD_KEY`.
+   */
+  credentials?: Credentials | undefined;
+  /**
+   * A user name and password, as in `new Etcd3()`. Where `hosts` comes from the environment, it
+   * defaults to `ETCD_USER` and `ETCD_PASSWORD`.
+   */
   auth?: IOptions['auth'] | undefined;
   /** gRPC channel options, as in `new Etcd3()`. */
   grpcOptions?: IOptions['grpcOptions'] | undefined;
 }
 
-const PEM_FIELDS = ['rootCertificate', 'privateKey', 'certChain'] as const;
+/** Options that have been checked, and leave nothing to a default or to an `ETCD_*` variable. */
+export interface EtcdSettings extends EtcdOptions {
+  readonly hosts: readonly string[];
+  readonly grpcOptions: NonNullable<IOptions['grpcOptions']>;
+}
 
-export function checkEtcdOptions({ credentials, auth, grpcOptions = {} }: EtcdOptions): void {
+export function resolveOptions(options: EtcdOptions): EtcdSettings {
+  const { grpcOptions = {} } = options;
+  const ambient = options.hosts === undefined ? hostsFromEnvironment() : undefined;
+  // Secrets in the environment are meant for the cluster that it names, and go to no other.
+  const {
+    hosts = ambient ?? '127.0.0.1:2379',
+    credentials = ambient ? credentialsFromEnvironment() : undefined,
+    auth = ambient ? authFromEnvironment() : undefined,
+  } = options;
   checkOptions('grpcOptions', grpcOptions, Object.keys(Object(grpcOptions) as object));
   if (auth !== undefined) {
     checkOptions('auth', auth, ['username', 'password', 'callOptions']);
     checkText('auth.username', auth.username);
     checkText('auth.password', auth.password);
   }
-  if (credentials === undefined) return;
-  checkOptions('credentials', credentials, PEM_FIELDS);
-  for (const field of PEM_FIELDS) {
-    const pem: unknown = credentials[field];
-    if (pem !== undefined && !(Buffer.isBuffer(pem) && pem.includes('-----BEGIN '))) {
-      throw new TypeError(`credentials.${field} must be a Buffer with the content of a PEM file.`);
-    }
-  }
-  if (!credentials.privateKey !== !credentials.certChain) {
-    throw new TypeError('credentials.privateKey and credentials.certChain must be given together.');
-  }
-  try {
-    createSecureContext({ key: credentials.privateKey, cert: credentials.certChain });
-  } catch (cause) {
-    const problem = 'credentials.privateKey must be the unencrypted key of credentials.certChain';
-    throw new TypeError(`${problem} (${(cause as Error).message}).`, { cause });
-  }
+  return {
+    hosts: parseHosts(hosts),
+    credentials: credentials === undefined ? undefined : checkCredentials(credentials),
+    auth: auth && { ...auth },
+    grpcOptions: { ...grpcOptions },
+  };
+}
+
+/** The settings without the functions and objects of gRPC's, which no other thread can be sent. */
+export function cloneable({ hosts, credentials, auth, grpcOptions }: EtcdSettings): EtcdSettings {
+  const plain = Object.entries(grpcOptions).filter(([, value]) => Object(value) !== value);
+  return {
+    hosts,
+    credentials: credentials && { ...credentials },
+    auth: auth && { username: auth.username, password: auth.password },
+    grpcOptions: Object.fromEntries(plain),
+  };
 }

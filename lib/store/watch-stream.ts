@@ -1,11 +1,14 @@
 import type { IDuplexStream, IWatchRequest, IWatchResponse } from 'etcd3';
-import { Alarm, systemClock } from '../clock';
-import type { Cluster } from './cluster';
-import { STALE_TOKEN } from './failures';
+import { FilterType } from 'etcd3/lib/rpc';
+import type { Session } from './cluster/session';
+import type { Connection } from './grpc/connection';
+import { STALE_TOKEN, type Status } from './grpc/failures';
 import { retry } from './retry';
-import { FAILOVER_MS, failedAs, type Hint, type WatchRequest } from './store';
+import { FAILOVER_MS, failedAs, StoreError, type Hint, type WatchRequest } from './store';
 
 type Stream = IDuplexStream<IWatchRequest, IWatchResponse>;
+
+const CONFIRMATION = { kind: 'watch', failoverMs: FAILOVER_MS };
 
 interface Watch {
   readonly request: WatchRequest;
@@ -13,9 +16,13 @@ interface Watch {
 }
 
 /** One gRPC stream, until it is ended or fails. */
-class Session {
+class OpenStream {
   readonly #stream: Stream;
-  readonly #silence: Alarm;
+  readonly #connection: Connection;
+  readonly #stopListening: () => void;
+  /** The wait for the next confirmation, while there are watches that lack theirs. */
+  #pending: { end(answered: boolean): void } | undefined;
+  #ended = false;
   readonly #watches = new Map<number, Watch>();
   readonly #ids = new Map<Watch, number>();
   /** From zero on each stream, since etcd's gRPC proxy counts so and ignores the id it is sent. */
@@ -27,17 +34,19 @@ class Session {
     this.#finish = (error) => (error ? reject(error) : resolve());
   });
 
-  constructor(stream: Stream, watches: Iterable<Watch>) {
+  constructor(connection: Connection, stream: Stream, watches: Iterable<Watch>) {
     this.#stream = stream;
-    this.#silence = new Alarm(systemClock, () => this.end(new Error('a watch was not confirmed')));
-    stream.on('error', (error) => this.end(error));
-    stream.on('end', () => this.end(new Error('etcd ended the watch stream')));
+    this.#connection = connection;
+    this.#stopListening = connection.onRetired((error) => this.end(error));
+    stream.on('error', (error) => this.end(connection.explain(error as Error & Status)));
+    stream.on('end', () => this.end(this.#error('etcd ended the watch stream')));
     stream.on('data', (response) => this.#receive(response));
     for (const watch of watches) this.create(watch);
   }
 
   /** Starts at the present: etcd serves a watch from a past revision up to 100 ms late. */
   create(watch: Watch): void {
+    if (this.#ended) return;
     const { key, end = '', puts } = watch.request;
     const id = this.#nextId++;
     this.#watches.set(id, watch);
@@ -45,7 +54,7 @@ class Session {
     this.#expect(1);
     const span = { key: Buffer.from(key), range_end: Buffer.from(end) };
     this.#stream.write({
-      create_request: { ...span, watch_id: id, filters: puts ? [] : ['Noput'] },
+      create_request: { ...span, watch_id: id, filters: puts ? [] : [FilterType.Noput] },
     });
   }
 
@@ -58,26 +67,39 @@ class Session {
   }
 
   end(error?: Error): void {
+    if (this.#ended) return;
+    this.#ended = true;
     this.#finish(error);
     this.#watches.clear();
-    this.#silence.cancel();
+    this.#ids.clear();
+    this.#stopListening();
+    this.#pending?.end(false);
     this.#stream.end();
     this.#stream.cancel();
   }
 
   #expect(change: 1 | -1): void {
     this.#unconfirmed += change;
-    if (change < 0) this.#silence.cancel();
-    if (this.#unconfirmed > 0) this.#silence.ringBy(systemClock.now() + FAILOVER_MS);
+    if (change < 0) {
+      this.#pending?.end(true);
+      this.#pending = undefined;
+    }
+    if (this.#unconfirmed === 0) return;
+    this.#pending ??= this.#connection.expect(CONFIRMATION, (error) => this.end(error));
+  }
+
+  #error(reason: string): StoreError {
+    return new StoreError('unanswered', `${this.#connection.label}: ${reason}`);
   }
 
   #receive(response: IWatchResponse): void {
+    if (this.#ended) return;
     const watch = this.#watches.get(Number(response.watch_id));
     if (response.canceled && (response.created || watch)) {
       const reason = response.cancel_reason || 'compacted';
       // A stream keeps the token that it opened with. To outlive that is no fault of the member.
       const outlived = this.#served && STALE_TOKEN.test(reason);
-      this.end(outlived ? undefined : new Error(`etcd cancelled a watch: ${reason}`));
+      this.end(outlived ? undefined : this.#error(`etcd cancelled a watch: ${reason}`));
     } else if (response.created) {
       this.#served = true;
       this.#expect(-1);
@@ -90,25 +112,25 @@ class Session {
 
 /** All of a store's watches, on one stream that is open only while there are any. */
 export class WatchStream {
-  readonly #cluster: Cluster;
+  readonly #session: Session;
   readonly #watches = new Set<Watch>();
-  #session: Session | undefined;
+  #stream: OpenStream | undefined;
   #running = false;
 
-  constructor(cluster: Cluster) {
-    this.#cluster = cluster;
+  constructor(session: Session) {
+    this.#session = session;
   }
 
   add(request: WatchRequest, hint: Hint): () => void {
     const watch = { request, hint };
     this.#watches.add(watch);
-    this.#session?.create(watch);
+    this.#stream?.create(watch);
     if (!this.#running) void this.#run();
     return () => {
       if (!this.#watches.delete(watch)) return;
-      if (this.#watches.size > 0) return this.#session?.cancel(watch);
-      this.#session?.end();
-      this.#session = undefined;
+      if (this.#watches.size > 0) return this.#stream?.cancel(watch);
+      this.#stream?.end();
+      this.#stream = undefined;
     };
   }
 
@@ -126,15 +148,15 @@ export class WatchStream {
   }
 
   #serve(): Promise<void> {
-    return this.#cluster.call(async (etcd, options) => {
-      const stream = await etcd.watchClient.watch(options);
-      const session = (this.#session = new Session(stream, this.#watches));
-      if (this.#watches.size === 0) session.end();
+    return this.#session.call(async (rpc) => {
+      const stream = new OpenStream(rpc.connection, await rpc.watch.watch(), this.#watches);
+      this.#stream = stream;
+      if (this.#watches.size === 0) stream.end();
       try {
-        await session.finished;
+        await stream.finished;
       } finally {
-        this.#session = undefined;
+        this.#stream = undefined;
       }
-    }, Infinity);
+    }, FAILOVER_MS);
   }
 }

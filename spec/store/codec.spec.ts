@@ -1,8 +1,8 @@
 import { loadSync, type ServiceDefinition } from '@grpc/proto-loader';
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { decodeTxn } from '../../lib/store/decode';
-import { encodeTxn } from '../../lib/store/encode';
+import { decodeTxn } from '../../lib/store/grpc/decode';
+import { encodeTxn } from '../../lib/store/grpc/encode';
 import type { Op, Txn } from '../../lib/store/store';
 
 const proto = loadSync(require.resolve('etcd3/proto/rpc.proto'), {
@@ -50,7 +50,7 @@ const { txn } = fc.letrec<{ txn: Txn; op: Op }>((tie) => ({
       key: text,
       end: maybe(text),
       order: maybe(fc.constantFrom('oldest', 'newest')),
-      createdBy: maybe(revision),
+      maxCreateRevision: maybe(revision),
       limit: maybe(revision),
     }),
     tie('txn').map((nested) => ({ op: 'txn' as const, ...nested })),
@@ -126,7 +126,12 @@ describe("the transaction codec, beside the one that etcd's .proto files give", 
           { response_delete_range: { header } },
         ];
         const reply = decodeTxn(reference.responseSerialize({ header, succeeded, responses }));
-        expect(reply).to.include({ revision: at, succeeded });
+        expect(reply).to.include({
+          revision: at,
+          succeeded,
+          term: 2,
+          clusterId: header.cluster_id,
+        });
         expect(reply.results.map(({ deleted }) => deleted)).to.deep.equal([0, 0, 1, 0]);
         expect(reply.results[0]).to.include({ succeeded });
         expect(reply.results[0]!.results[0]!.rows).to.deep.equal(rows);

@@ -80,7 +80,9 @@ function keepsTheContract(open: () => Store): void {
     const { id } = await store.grant(600, MS);
     await run(put(`${dir}a`, id), put(`${dir}b`, id));
     await run(put(`${dir}b`));
-    expect(await store.keepAlive(id, MS)).to.equal(true);
+    expect((await store.keepAlive(id, MS))!.term)
+      .to.equal((await run()).term)
+      .and.be.above(0);
     const state = await store.describe(id, MS);
     expect(state).to.deep.include({ ttlSeconds: 600, keys: [`${dir}a`] });
     expect(state!.remainingSeconds).to.be.within(500, 600);
@@ -92,7 +94,7 @@ function keepsTheContract(open: () => Store): void {
     await store.revoke(id, MS);
     await store.revoke(id, MS);
     expect(await run(nested(all()))).to.include({ revision: revision + 1 });
-    expect(await store.keepAlive(id, MS)).to.equal(false);
+    expect(await store.keepAlive(id, MS)).to.equal(undefined);
     expect(await store.describe(id, MS)).to.equal(undefined);
     expect(await failureOf(run(remove(`${dir}c`), put(`${dir}a`, id)))).to.equal('lease-gone');
     expect((await rows()).map(({ key }) => key)).to.deep.equal([`${dir}c`]);

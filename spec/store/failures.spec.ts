@@ -1,9 +1,9 @@
 import { expect } from 'chai';
-import { noMemberError } from '../../lib/store/failures';
+import { noMemberError } from '../../lib/store/grpc/failures';
 
 describe('a cluster of which no member can be used', () => {
   const failureOf = (...messages: string[]) =>
-    noMemberError(messages.map((message) => new Error(message))).failure;
+    noMemberError(messages.map((message) => [new Error(message)])).failure;
 
   it('is denied only where every member fails on a certificate', () => {
     const untrusted = 'a:2379: No connection established. Last error: self-signed certificate';

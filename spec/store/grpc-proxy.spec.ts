@@ -1,22 +1,13 @@
 import { expect } from 'chai';
 import { Lock } from '../../lib';
 import { EtcdStore } from '../../lib/store/etcd-store';
-import { tempDir, until, useEtcd, useServer, withFreePorts } from '../support';
+import { until, useEtcd, useServer } from '../support';
 import { next, useClients } from '../support/clients';
-import { etcdProgram } from '../support/servers/etcd-runtime';
+import { startGrpcProxy } from './grpc-proxy';
 
 describe("behind etcd's gRPC proxy", () => {
   const etcd = useEtcd();
-  const proxy = useServer(() =>
-    withFreePorts(1, async ([port]) => {
-      const hosts = `127.0.0.1:${port}`;
-      const flags = [`--endpoints=${etcd.hosts[0]}`, `--listen-addr=${hosts}`];
-      const program = await etcdProgram('etcd');
-      const child = program.start(['grpc-proxy', 'start', ...flags], { cwd: tempDir().path });
-      await child.ready(() => /started gRPC proxy|listening for/.test(child.output));
-      return { hosts, stop: () => child.kill() };
-    }),
-  );
+  const proxy = useServer(() => startGrpcProxy(etcd.hosts));
   const clients = useClients(etcd);
 
   it('each watch hears of its own key, although the proxy numbers them itself', async () => {

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { parseHosts } from '../../lib/store/hosts';
+import { parseHosts } from '../../lib/store/config/hosts';
 
 describe('hosts', () => {
   const READ: [unknown, string[]][] = [

@@ -8,7 +8,12 @@ export type Direction = 'up' | 'down' | 'both';
 interface Rule {
   action: 'pass' | 'hold' | 'swallow';
   delayMs: number;
+  /** A link of limited speed, which all the connections that follow this rule share. */
+  link?: { bytesPerMs: number; busyUntil: number };
 }
+
+/** A slow link delivers in pieces of about a packet. */
+const PACKET_BYTES = 1500;
 
 /** One direction of one connection. Bytes keep their order, and the sender's close comes last. */
 class Flow {
@@ -40,7 +45,16 @@ class Flow {
   }
 
   #push(data: Buffer | 'end'): void {
-    this.#queue.push({ data, due: performance.now() + this.#rule.delayMs });
+    const { delayMs, link } = this.#rule;
+    if (!link || data === 'end') this.#queue.push({ data, due: performance.now() + delayMs });
+    else {
+      for (let at = 0; at < data.length; at += PACKET_BYTES) {
+        const packet = data.subarray(at, at + PACKET_BYTES);
+        link.busyUntil =
+          Math.max(link.busyUntil, performance.now()) + packet.length / link.bytesPerMs;
+        this.#queue.push({ data: packet, due: link.busyUntil });
+      }
+    }
     void this.#drain();
   }
 
@@ -70,6 +84,14 @@ abstract class Faults {
     this.#set({ action: 'pass', delayMs }, direction);
   }
 
+  /** Delivers no more than `bytesPerSecond` in each direction. */
+  throttle(bytesPerSecond: number): void {
+    for (const direction of ['up', 'down'] as const) {
+      const link = { bytesPerMs: bytesPerSecond / 1000, busyUntil: 0 };
+      this.follow(direction, { action: 'pass', delayMs: 0, link });
+    }
+  }
+
   /** Drops everything silently. The stream has a gap from then on, so `cut()` is the way back. */
   swallow(direction?: Direction): void {
     this.#set({ action: 'swallow', delayMs: 0 }, direction);
@@ -80,7 +102,7 @@ abstract class Faults {
     this.#set({ action: 'hold', delayMs: 0 }, direction);
   }
 
-  /** Delivers what was held, and ends any delay or swallowing. */
+  /** Delivers what was held, and ends any delay, throttling or swallowing. */
   release(direction?: Direction): void {
     this.#set({ action: 'pass', delayMs: 0 }, direction);
   }
@@ -130,19 +152,23 @@ export class TcpProxy extends Faults {
   };
   #server = createServer({ noDelay: true }, (client) => this.#accept(client));
 
-  private constructor(private readonly targetPort: number) {
+  private constructor(
+    private readonly targetPort: number,
+    private readonly address: string,
+  ) {
     super();
   }
 
-  static async start(targetPort: number): Promise<TcpProxy> {
-    const proxy = new TcpProxy(targetPort);
-    await once(proxy.#server.listen(0, '127.0.0.1'), 'listening');
+  /** Listens on a free port of 127.0.0.1, unless given another loopback address or a port. */
+  static async start(targetPort: number, { address = '127.0.0.1', port = 0 } = {}) {
+    const proxy = new TcpProxy(targetPort, address);
+    await once(proxy.#server.listen(port, address), 'listening');
     proxy.port = (proxy.#server.address() as AddressInfo).port;
     return proxy;
   }
 
   get host(): string {
-    return `127.0.0.1:${this.port}`;
+    return `${this.address}:${this.port}`;
   }
 
   /** Bytes that are delayed or held now. */

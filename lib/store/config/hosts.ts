@@ -1,4 +1,4 @@
-import { quote } from '../errors';
+import { quote } from '../../errors';
 
 const DEFAULT_PORT = 2379;
 const HOST = /^(?:(https?):\/\/)?([\w.-]+|\[[\da-f:.]+\])(?::(\d{1,5}))?\/?$/i;
@@ -32,4 +32,15 @@ export function parseHosts(hosts: unknown): string[] {
     throw new TypeError('hosts must not mix http:// and https://.');
   }
   return [...new Set(parsed.map(({ address }) => (secure ? `https://${address}` : address)))];
+}
+
+/** The parts of a host that {@link parseHosts} gave. An IPv6 address loses its brackets. */
+export function splitHost(host: string): { name: string; port: number } {
+  const [, , name = '', port] = HOST.exec(host) ?? [];
+  return { name: name.replace(/^\[|\]$/g, ''), port: Number(port) };
+}
+
+/** `name:port`, with an IPv6 address in brackets. */
+export function joinHost(name: string, port: number): string {
+  return name.includes(':') ? `[${name}]:${port}` : `${name}:${port}`;
 }

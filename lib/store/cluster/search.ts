@@ -1,0 +1,171 @@
+import type { Member } from '../grpc/channel';
+import { RETRY_MS, type Connection } from '../grpc/connection';
+import { noMemberError } from '../grpc/failures';
+import { failedAs, FAILOVER_MS, StoreError } from '../store';
+import { clearTimeout, now, setTimeout } from '../timers';
+import type { Identity, Sighting } from './identity';
+import type { Members } from './members';
+import { checkRelease } from './release';
+
+/** An attempt that takes this long gets another beside it, in case its packets were lost. */
+const OVERLAP_MS = 1000;
+/** How long the first member to answer waits for those whose cluster is not known. */
+const GRACE_MS = { min: 100, max: 500 };
+
+export interface SearchListener {
+  /** The connection to use. At most once, and not after `failed`. */
+  found(connection: Connection): void;
+  /** No member can be used. After `found`, only where a late answer shows that none is safe. */
+  failed(error: unknown): void;
+}
+
+/**
+ * Connects to all the members at once, and finds one that can reach a majority. No attempt is ended
+ * for another's sake until one has succeeded, so a slow handshake is as good as a quick one.
+ */
+export class Search {
+  #state: 'searching' | 'choosing' | 'found' | 'over' = 'searching';
+  /** The hosts that are being looked up, and the members whose first attempt has not ended. */
+  readonly #awaited = new Set<string | Member>();
+  readonly #errors = new Map<string, Error[]>();
+  readonly #sightings = new Map<string, Sighting>();
+  readonly #connections = new Set<Connection>();
+  /** Those of the connections that have answered. */
+  readonly #working: Connection[] = [];
+  readonly #timers = new Set<NodeJS.Timeout>();
+
+  constructor(
+    private readonly members: Members,
+    private readonly identity: Identity,
+    private readonly listener: SearchListener,
+  ) {}
+
+  get over(): boolean {
+    return this.#state === 'over';
+  }
+
+  /** Starts after `delayMs`, with those members that are `wanted`. */
+  start(delayMs: number, wanted: (member: Member) => boolean = () => true): this {
+    const begin = () => {
+      for (const host of this.members.hosts) this.#awaited.add(host);
+      for (const host of this.members.hosts) void this.#tryHost(host, wanted);
+    };
+    if (delayMs > 0) this.#after(delayMs, begin);
+    else begin();
+    return this;
+  }
+
+  /** Ends every attempt, and reports nothing more. */
+  stop(): void {
+    this.#state = 'over';
+    for (const timer of this.#timers) clearTimeout(timer);
+    for (const connection of this.#connections) connection.close();
+  }
+
+  /** Ends it after `ms`, unless it has ended by then. */
+  stopAfter(ms: number): void {
+    if (!this.over) this.#after(ms, () => this.stop());
+  }
+
+  async #tryHost(host: string, wanted: (member: Member) => boolean): Promise<void> {
+    try {
+      for (const member of (await this.members.of(host)).filter(wanted)) {
+        this.#awaited.add(member);
+        void this.#attempt(member, OVERLAP_MS).finally(() => this.#ended(member));
+      }
+    } catch (error) {
+      this.#noteFailure(host, error);
+    }
+    this.#ended(host);
+  }
+
+  /** Starts the next attempt too, when this one has failed or has taken `overlapMs`. */
+  async #attempt(member: Member, overlapMs: number): Promise<void> {
+    if (this.over) return;
+    const startedAt = now();
+    let followed = false;
+    const again = () => {
+      if (followed || this.#state !== 'searching') return;
+      followed = true;
+      void this.#attempt(member, 2 * OVERLAP_MS);
+    };
+    this.#after(overlapMs, again);
+    let connection: Connection | undefined;
+    try {
+      this.#connections.add((connection = this.members.connect(member)));
+      const [sighting] = await Promise.all([
+        this.identity.sight(connection),
+        checkRelease(connection),
+      ]);
+      this.#sightings.set(member.label, sighting);
+      this.#answered(connection, now() - startedAt);
+    } catch (error) {
+      connection?.close();
+      if (connection) this.#connections.delete(connection);
+      if (this.#awaited.has(member) || !failedAs(error, 'unanswered')) {
+        this.#noteFailure(member.host, error);
+      }
+      this.#after(startedAt + RETRY_MS - now(), again);
+    }
+  }
+
+  #answered(connection: Connection, tookMs: number): void {
+    this.#working.push(connection);
+    if (this.#state === 'found') this.#review();
+    if (this.#state !== 'searching') return;
+    this.#state = 'choosing';
+    const { history } = this.identity;
+    const same = this.#sightings.get(connection.label)?.clusterId === history?.clusterId;
+    const known = this.members.labels().every((label) => this.identity.knows(label));
+    if (same && known) this.#choose();
+    else this.#after(Math.min(GRACE_MS.min + tookMs, GRACE_MS.max), () => this.#choose());
+  }
+
+  #ended(awaited: string | Member): void {
+    this.#awaited.delete(awaited);
+    if (this.#awaited.size > 0) return;
+    if (this.#state === 'searching') this.#fail(noMemberError([...this.#errors.values()]));
+    this.#choose();
+    this.stop();
+  }
+
+  /** Takes the first in the order of the hosts, and gives the rest some time to name their cluster. */
+  #choose(): void {
+    if (this.#state !== 'choosing' || !this.#review()) return;
+    const order = this.members.labels();
+    const chosen = this.#working.reduce((best, each) => {
+      return order.indexOf(each.label) < order.indexOf(best.label) ? each : best;
+    });
+    this.#state = 'found';
+    this.#connections.delete(chosen);
+    this.stopAfter(FAILOVER_MS);
+    this.listener.found(chosen);
+  }
+
+  #review(): boolean {
+    try {
+      this.identity.review(this.#sightings, this.members.labels());
+    } catch (error) {
+      this.#fail(error);
+    }
+    return !this.over;
+  }
+
+  /** An unsafe cluster, or a bug, ends the search. Any other failure is that of one member. */
+  #noteFailure(host: string, error: unknown): void {
+    if (!(error instanceof StoreError) || error.failure === 'unsafe') this.#fail(error);
+    else this.#errors.set(host, [...(this.#errors.get(host) ?? []), error]);
+  }
+
+  #fail(error: unknown): void {
+    if (this.over) return;
+    this.stop();
+    this.listener.failed(error);
+  }
+
+  #after(ms: number, callback: () => void): void {
+    if (this.over) return;
+    const timer = setTimeout(() => this.#timers.delete(timer) && callback(), Math.max(ms, 0));
+    this.#timers.add(timer);
+  }
+}
