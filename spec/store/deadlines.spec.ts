@@ -84,6 +84,18 @@ describe('a call that takes longer than its failoverMs', () => {
     expect(store.events).to.have.length(1);
   });
 
+  it('goes to another member when it is repeated, where its own serves only other calls', async () => {
+    const relay = stores.keep(await Relay.start(etcd.hosts[0]!));
+    const other = await stores.proxy(etcd.hosts[0]!);
+    other.refuse();
+    const store = stores.open({ hosts: [relay.host, other.host] });
+    const { id } = await store.grant(60, FAILOVER_MS);
+    other.accept();
+    relay.rules.set('LeaseKeepAlive', () => undefined);
+    await repeated(() => store.keepAlive(id, FAILOVER_MS));
+    expect(store.events.at(-1)).to.equal(`connected ${other.host}`);
+  });
+
   it('gets through when it is repeated, where calls of its kind are always that slow', async () => {
     const { relay, store } = await behindRelay();
     relay.rules.set('Txn', (call) => sleep(1.5 * FAILOVER_MS).then(() => call.forward()));

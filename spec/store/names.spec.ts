@@ -42,6 +42,12 @@ describe('a name with an address for each member', () => {
     expect(store.events).not.to.include('replaced');
   });
 
+  it('is looked up again while its old address is silent', async () => {
+    proxies[0]!.swallow();
+    answer = () => [ADDRESSES[proxies[0]!.attempts > 0 ? 1 : 0]!];
+    expect(await put(stores.open({ hosts }))).to.include({ succeeded: true });
+  });
+
   const OUTAGES = {
     fails: () => Promise.reject(new Error('EAI_AGAIN')),
     hangs: () => new Promise<never>(() => {}),

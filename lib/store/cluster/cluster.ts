@@ -32,7 +32,9 @@ export class Cluster {
   #connections: Connection[] = [];
   /** The search whose result is wanted. */
   #search: Search | undefined;
-  /** That one, and others that may still be hearing from slow members. */
+  /** The search for a member to move to, from one that still works in part. */
+  #move: Search | undefined;
+  /** Those, and others that may still be hearing from slow members. */
   #searches: Search[] = [];
   /** The calls that have no connection to go to. */
   #waiting: Waiting | undefined;
@@ -110,6 +112,17 @@ export class Cluster {
       .stopAfter(FAILOVER_MS);
   }
 
+  /** A member can answer probes and still fail calls, as where it cannot forward keepalives. */
+  #moveFrom(connection: Connection): void {
+    if (this.#move?.over === false || this.#members.labels().length < 2) return;
+    this.#move = this.#newSearch((other) => {
+      if (this.#current !== connection) return other.close();
+      this.#search?.stop();
+      this.#use(other);
+    }).start(0, ({ label }) => label !== connection.label);
+    this.#move.stopAfter(FAILOVER_MS);
+  }
+
   #newSearch(found: (connection: Connection) => void, failed?: (error: unknown) => void): Search {
     const search = new Search(this.#members, this.#identity, {
       found,
@@ -133,6 +146,7 @@ export class Cluster {
         this.#search?.stop();
         this.#search = undefined;
       },
+      failedCall: () => this.#moveFrom(connection),
       retired: (error) => {
         this.#current = undefined;
         this.#listener.disconnected(connection.host, error);

@@ -1,7 +1,7 @@
 import type { Member } from '../grpc/channel';
 import { RETRY_MS, type Connection } from '../grpc/connection';
 import { noMemberError } from '../grpc/failures';
-import { failedAs, FAILOVER_MS, StoreError } from '../store';
+import { FAILOVER_MS, StoreError } from '../store';
 import { clearTimeout, now, setTimeout } from '../timers';
 import type { Identity, Sighting } from './identity';
 import type { Members } from './members';
@@ -27,7 +27,9 @@ export class Search {
   #state: 'searching' | 'choosing' | 'found' | 'over' = 'searching';
   /** The hosts that are being looked up, and the members whose first attempt has not ended. */
   readonly #awaited = new Set<string | Member>();
-  readonly #errors = new Map<string, Error[]>();
+  readonly #tried = new Set<string>();
+  /** By host, and then by member. */
+  readonly #errors = new Map<string, Map<string, Error>>();
   readonly #sightings = new Map<string, Sighting>();
   readonly #connections = new Set<Connection>();
   /** Those of the connections that have answered. */
@@ -70,6 +72,8 @@ export class Search {
   async #tryHost(host: string, wanted: (member: Member) => boolean): Promise<void> {
     try {
       for (const member of (await this.members.of(host)).filter(wanted)) {
+        if (this.#tried.has(member.label)) continue;
+        this.#tried.add(member.label);
         this.#awaited.add(member);
         void this.#attempt(member, OVERLAP_MS).finally(() => this.#ended(member));
       }
@@ -77,6 +81,10 @@ export class Search {
       this.#noteFailure(host, error);
     }
     this.#ended(host);
+    // A member that has moved can get its new address while the old one is still being waited for.
+    this.#after(OVERLAP_MS, () => {
+      if (this.#state === 'searching') void this.#tryHost(host, wanted);
+    });
   }
 
   /** Starts the next attempt too, when this one has failed or has taken `overlapMs`. */
@@ -102,9 +110,7 @@ export class Search {
     } catch (error) {
       connection?.close();
       if (connection) this.#connections.delete(connection);
-      if (this.#awaited.has(member) || !failedAs(error, 'unanswered')) {
-        this.#noteFailure(member.host, error);
-      }
+      this.#noteFailure(member.host, error, member.label);
       this.#after(startedAt + RETRY_MS - now(), again);
     }
   }
@@ -124,7 +130,8 @@ export class Search {
   #ended(awaited: string | Member): void {
     this.#awaited.delete(awaited);
     if (this.#awaited.size > 0) return;
-    if (this.#state === 'searching') this.#fail(noMemberError([...this.#errors.values()]));
+    const errors = [...this.#errors.values()].map((byMember) => [...byMember.values()]);
+    if (this.#state === 'searching') this.#fail(noMemberError(errors));
     this.#choose();
     this.stop();
   }
@@ -152,9 +159,9 @@ export class Search {
   }
 
   /** An unsafe cluster, or a bug, ends the search. Any other failure is that of one member. */
-  #noteFailure(host: string, error: unknown): void {
+  #noteFailure(host: string, error: unknown, label = host): void {
     if (!(error instanceof StoreError) || error.failure === 'unsafe') this.#fail(error);
-    else this.#errors.set(host, [...(this.#errors.get(host) ?? []), error]);
+    else this.#errors.set(host, new Map(this.#errors.get(host)).set(label, error));
   }
 
   #fail(error: unknown): void {

@@ -16,6 +16,8 @@ export interface ConnectionListener {
   stalled(): void;
   /** Its member has answered a probe. */
   recovered(): void;
+  /** A call got no answer from it, though it may still answer probes. */
+  failedCall(): void;
   /** It takes no more calls. */
   retired(error: StoreError): void;
 }
@@ -123,6 +125,7 @@ export class Connection implements Monitored {
     const place = this.#monitor.begin(profile, (error) => {
       abort(error);
       end(false);
+      if (this.#state.is === 'open') this.#listener?.failedCall();
     });
     const end = (answered: boolean) => {
       this.#monitor.end(place, answered);
@@ -135,7 +138,10 @@ export class Connection implements Monitored {
   explain({ code, details }: Status): Error {
     const cause = code === Code.UNAVAILABLE ? this.#channel.error?.message : undefined;
     const error = errorOf(this.label, { code, details: cause ?? details });
-    if (code !== Code.CANCELLED && failedAs(error, 'unanswered')) this.late();
+    if (code !== Code.CANCELLED && failedAs(error, 'unanswered') && this.#state.is === 'open') {
+      this.late();
+      this.#listener?.failedCall();
+    }
     return error;
   }
 
