@@ -18,6 +18,7 @@ describe('mongoTarget', () => {
     target: () => mongoTarget(mongo.db),
     input: (place, value) => (session) => mongo.put(session, value, place),
     read: mongo.read,
+    pruning: { target: (collection) => mongoTarget(mongo.db, { collection }) },
     async writePaused({ place, value, open, pause }) {
       const writer = await open(mongoTarget(mongo.db));
       return writer.write((session) => mongo.put(session, value, place).then(pause));
@@ -99,15 +100,6 @@ describe('mongoTarget', () => {
       expect(await prune(10)).to.equal(2500);
       await write.finish();
       expect(await mongo.fences().distinct('_id')).to.eql([0, 'job']);
-    });
-
-    it('goes on refusing their tokens, and never lowers the floor', async () => {
-      const older = await mongo.open(5);
-      await mongo.open(7);
-      expect([await prune(10), await prune(3)]).to.eql([1, 0]);
-      expect(await rejection(older.write(() => expect.fail()))).to.include({ highest: 10 });
-      expect(await rejection(mongo.open(5))).to.include({ highest: 10 });
-      await (await mongo.open(10)).write(() => {});
     });
 
     it('refuses an opening that it overtakes, and the writers that had that token', async () => {

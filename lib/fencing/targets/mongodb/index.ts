@@ -1,5 +1,4 @@
 import type { ClientSession, Db } from 'mongodb';
-import { untilAborted } from '../../../abort';
 import { checkOptions, checkText, checkType } from '../../../arguments';
 import { quote } from '../../../errors';
 import { TargetUnsupportedError } from '../../errors';
@@ -65,6 +64,6 @@ export function mongoTarget(db: Db, options: MongoTargetOptions = {}): MongoTarg
         return transactions.run(callback, call);
       };
     },
-    prune: (floor, call) => untilAborted(fences.prune(floor, call), call.signal),
+    prune: (floor, call) => fences.prune(floor, call),
   };
 }

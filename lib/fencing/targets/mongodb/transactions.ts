@@ -1,7 +1,7 @@
 import type { ClientSession, MongoClient } from 'mongodb';
 import { untilAborted } from '../../../abort';
 import { FencedError, WriteUnknownError } from '../../../errors';
-import { TargetTimeoutError } from '../../errors';
+import { isFenced, TargetTimeoutError } from '../../errors';
 import type { Call } from '../../target';
 import { awaitReply } from '../reply';
 import { conflicted, ruledOutCommit, wasAborted } from './failures';
@@ -78,7 +78,7 @@ export class Transactions {
   /** The server's error does not say why it ended a transaction. */
   async #explainAbort(cause: unknown, ageMs: number): Promise<unknown> {
     const now = await this.#fences.check(this.#fence).catch((error: unknown) => error);
-    if (now instanceof FencedError) return new FencedError(now.token, now.highest, { cause });
+    if (isFenced(now)) return new FencedError(now.token, now.highest, { cause });
     if (ageMs < LIFETIME_MS) return cause;
     return new TargetTimeoutError(
       `MongoDB ended a fenced write that had lasted ${Math.round(ageMs / 1000)} s, and nothing was ` +
