@@ -8,12 +8,6 @@ import type { Invocation } from './command-line';
 import { durationOf } from './duration';
 import { asUsage, usage } from './failure';
 
-const FILES: Partial<Record<string, string>> = {
-  'credentials.caFile': '--cacert',
-  'credentials.certFile': '--cert',
-  'credentials.keyFile': '--key',
-};
-
 /** The client that the flags and the environment describe. It has not connected yet. */
 export function connect({ command, flags }: Invocation): LockClient {
   const auth = asUsage(() => authFromEnvironment(flags));
@@ -28,12 +22,5 @@ export function connect({ command, flags }: Invocation): LockClient {
     holder: flags.holder,
     unavailableTimeoutMs: durationOf('command-timeout', flags['command-timeout']) ?? patienceMs,
   };
-  return asUsage(() => {
-    try {
-      return new LockClient(options);
-    } catch (cause) {
-      const message = (cause as Error).message.replace(/credentials\.\w+/g, (f) => FILES[f] ?? f);
-      throw new TypeError(message, { cause });
-    }
-  });
+  return asUsage(() => new LockClient(options));
 }
