@@ -208,11 +208,12 @@ export function guardsItsTransactions(mongo: Mongo): void {
     expect(error.message).to.include('transactionLifetimeLimitSeconds');
   });
 
-  it('adds one command to a transaction, and another where the session is a new one', async () => {
+  it('takes the round trips that the manual states', async () => {
     const db = mongo.connect({ monitorCommands: true });
-    const writer = await mongo.open(5, 'job', db);
     const sent: string[] = [];
     db.client.on('commandStarted', ({ commandName }) => sent.push(commandName));
+    const writer = await mongo.open(5, 'job', db);
+    expect(sent.splice(0)).to.eql(['hello', 'find', 'update', 'find', 'find']);
     await writer.write(() => {});
     expect(sent.splice(0)).to.eql(['update', 'update', 'commitTransaction']);
     await writer.write(() => {});
