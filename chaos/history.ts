@@ -15,6 +15,15 @@ interface Facts {
   healed: object;
   /** From `since` on, entries may have been removed from under this worker, or from under any. */
   removal: { worker?: string; since: number };
+  /**
+   * From `since` on, the worker's answers from this member, or from all, came `delayMs` late. Without
+   * a `delayMs` none came, or the worker did not run.
+   */
+  hindrance: { worker: string; member?: number; delayMs?: number; since: number };
+  /** How long a write took through each member, over a sound link. Null where it failed. */
+  probe: { since: number; tookMs: (number | null)[] };
+  /** The library reported this hold as lost. */
+  loss: { worker: string; names: readonly string[]; token: number; reason: string; ttlMs: number };
   /** The worker saw `hold.held` true at both these times. */
   hold: {
     worker: string;

@@ -4,8 +4,9 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { inspect, parseArgs } from 'node:util';
 import { CACHE } from '../spec/support/servers/programs';
-import { check } from './check';
+import { check, type Verdict } from './check';
 import { type Event, type History, stamp } from './history';
+import { numberOf } from './options';
 import { printReport } from './report';
 import { runChaos } from './run';
 
@@ -13,12 +14,7 @@ const USAGE = `npm run chaos -- [--minutes N] [--seed N] [--check FILE]
 
   --minutes N   run for at least this long, and at least one cycle of faults (default: 1)
   --seed N      repeat the schedule of an earlier run (default: a new one)
-  --check FILE  check a history that a failed run has kept, and run nothing`;
-
-function numberOf(option: string, text: string, form: RegExp): number {
-  if (form.test(text.trim())) return Number(text);
-  throw new RangeError(`--${option} cannot be ${JSON.stringify(text)}.`);
-}
+  --check FILE  check a history that a run has kept, and run nothing`;
 
 function readOptions() {
   const { values } = parseArgs({
@@ -36,10 +32,10 @@ function readOptions() {
   };
 }
 
-function passes(history: History): boolean {
+function judge(history: History): Verdict {
   const verdict = check(history);
   printReport(history, verdict);
-  return verdict.violations.length === 0;
+  return verdict;
 }
 
 async function runAndCheck(seed: number, minutes: number): Promise<boolean> {
@@ -48,14 +44,15 @@ async function runAndCheck(seed: number, minutes: number): Promise<boolean> {
   await runChaos(history, { seed, minutes, log: console.log }).catch((error: unknown) => {
     history.push(stamp({ is: 'error', worker: 'the run', detail: `broke off: ${inspect(error)}` }));
   });
-  if (passes(history)) return true;
+  const { violations, needless } = judge(history);
+  if (violations.length + needless.length === 0) return true;
 
   const file = join(CACHE, `chaos-${seed}-${Date.now()}.jsonl`);
   mkdirSync(CACHE, { recursive: true });
   writeFileSync(file, history.map((event) => JSON.stringify(event)).join('\n'));
   console.log(`\nThe history is in ${file}`);
   console.log(`To repeat the schedule: npm run chaos -- --seed ${seed} --minutes ${minutes}`);
-  return false;
+  return violations.length === 0;
 }
 
 function load(file: string): History {
@@ -66,7 +63,10 @@ function load(file: string): History {
 async function main(): Promise<void> {
   const { seed, minutes, check: kept, help } = readOptions();
   if (help) return console.log(USAGE);
-  const passed = kept === undefined ? await runAndCheck(seed, minutes) : passes(load(kept));
+  const passed =
+    kept === undefined
+      ? await runAndCheck(seed, minutes)
+      : judge(load(kept)).violations.length === 0;
   process.exitCode = passed ? 0 : 1;
 }
 

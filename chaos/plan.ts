@@ -4,6 +4,8 @@ export const WORKERS = ['worker-0', 'worker-1', 'worker-2', 'worker-3'];
 export const MEMBERS = 3;
 export const PERMITS = 2;
 export const TTL_MS = 3000;
+export const LONG_TTL_MS = 30_000;
+export const PROBE_EVERY_MS = 200;
 export const STALL_TIMEOUT_MS = 5000;
 /** How long work may take to resume. It is far more than it needs, so a slow machine passes. */
 export const RESUME_LIMIT_MS = 60_000;
@@ -29,8 +31,10 @@ export const PRIMITIVES = [
 export type Primitive = (typeof PRIMITIVES)[number];
 
 /** Every worker runs all of these at once, so that each fault hits both arms. */
-export const WORKLOADS = [...COUNTER_NAMES, ...PRIMITIVES];
-export type Workload = Counter | Primitive;
+export const WORKLOADS: readonly Workload[] = [...COUNTER_NAMES, ...PRIMITIVES];
+/** Holds that are kept for as long as their worker lives, so no one expects them to complete. */
+export const LONG_HOLDS = 'long holds';
+export type Workload = Counter | Primitive | typeof LONG_HOLDS;
 
 /** A worker's command line. */
 export interface Job {
@@ -45,4 +49,6 @@ export interface Cue {
   pauseIn?: Counter;
   /** Keep holds for this long or until they are lost, to show who is told first. */
   lingerMs?: number;
+  /** Block the event loop in slices of this length, one turn apart, until the next cue. */
+  sliceMs?: number;
 }

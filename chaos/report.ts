@@ -2,8 +2,17 @@ import { percentile } from '../bench/support/measure';
 import { printTable } from '../bench/support/report';
 import type { Verdict } from './check';
 import type { Tally } from './check/updates';
-import { groupBy, type History, only } from './history';
-import { COUNTER_NAMES, MEMBERS, TTL_MS, WORKERS, WORKLOADS } from './plan';
+import { type Event, groupBy, type History, only } from './history';
+import {
+  COUNTER_NAMES,
+  LONG_HOLDS,
+  LONG_TTL_MS,
+  MEMBERS,
+  TTL_MS,
+  WORKERS,
+  WORKLOADS,
+  type Workload,
+} from './plan';
 
 const SHOWN_PER_RULE = 3;
 
@@ -31,7 +40,8 @@ function printFigures(history: History, { tallies, resumeMs, excused }: Verdict)
   const minutes = ((history.at(-1)?.at ?? 0) - start.at) / 60_000;
   console.log(
     `\nSeed ${start.seed}: ${minutes.toFixed(1)} minutes, ${count(faults)} faults, ` +
-      `${WORKERS.length} workers, ${MEMBERS} members, a TTL of ${TTL_MS / 1000} s. ${start.setting}.` +
+      `${WORKERS.length} workers, ${MEMBERS} members, TTLs of ${TTL_MS / 1000} s and ${LONG_TTL_MS / 1000} s. ` +
+      `${start.setting}.` +
       `\n\nFaults: ${counts(faults)}.`,
   );
 
@@ -46,7 +56,7 @@ function printFigures(history: History, { tallies, resumeMs, excused }: Verdict)
   const calls = groupBy(only(history, 'outcome'), ({ workload }) => workload);
   printTable('Calls', [
     ['', 'done', 'ended otherwise'],
-    ...WORKLOADS.map((workload) => {
+    ...[...WORKLOADS, LONG_HOLDS as Workload].map((workload) => {
       const outcomes = calls.get(workload)?.map(({ outcome }) => outcome) ?? [];
       const others = outcomes.filter((outcome) => outcome !== 'done');
       return [workload, count({ length: outcomes.length - others.length }), counts(others)];
@@ -60,10 +70,38 @@ function printFigures(history: History, { tallies, resumeMs, excused }: Verdict)
   );
 }
 
+function printLosses(history: History, { needless }: Verdict): void {
+  const row = (title: string, losses: Event<'loss'>[]) => [
+    title,
+    ...[TTL_MS, LONG_TTL_MS].map((ttlMs) => {
+      return (
+        counts(losses.filter((loss) => loss.ttlMs === ttlMs).map(({ reason }) => reason)) || '0'
+      );
+    }),
+  ];
+  printTable('Holds lost', [
+    ['', `TTL ${TTL_MS / 1000} s`, `TTL ${LONG_TTL_MS / 1000} s`],
+    row('In all', only(history, 'loss')),
+    row('While running, and in reach of a majority', needless),
+  ]);
+  console.log(`\nLost while running, and in reach of a majority: ${count(needless)}.`);
+  // The holds of one lease are lost together.
+  const bursts = groupBy(needless, ({ worker, at }) => `${worker} ${Math.floor(at / TTL_MS)}`);
+  for (const burst of bursts.values()) {
+    const { worker, reason, at } = burst[0] as Event<'loss'>;
+    const faults = only(history, 'fault').filter((fault) => fault.at < at);
+    const latest = faults
+      .slice(-MEMBERS)
+      .map((fault) => `${fault.kind} ${seconds(at - fault.at)} before`);
+    console.log(`- ${worker}: ${burst.length} ${reason}, with ${latest.join(', ')}`);
+  }
+}
+
 /** Prints a run's figures as Markdown, and then what it violated. */
 export function printReport(history: History, verdict: Verdict): void {
   const { violations } = verdict;
   printFigures(history, verdict);
+  printLosses(history, verdict);
   console.log(`\nViolations: ${count(violations)}.`);
   for (const [rule, all] of groupBy(violations, ({ rule }) => rule)) {
     console.log(`\n${count(all)} of the rule that ${rule}:`);

@@ -4,6 +4,7 @@ import { idleIn } from './check/liveness';
 import { inflict, type Stage } from './faults';
 import { type Event, now, stamp } from './history';
 import { type Counter, COUNTER_NAMES, MEMBERS, RESUME_LIMIT_MS, WORKERS } from './plan';
+import { startProbing } from './probe';
 import { schedule } from './schedule';
 import { plainStore } from './stores';
 import { WorkerProcess } from './worker-process';
@@ -38,9 +39,10 @@ async function play(stage: Stage, { seed, minutes, log }: RunOptions): Promise<v
 
 /** Runs the workers under the schedule's faults, and adds all that happens to `history`. */
 export async function runChaos(history: Event[], options: RunOptions): Promise<void> {
-  const etcd = await startEtcd({ members: MEMBERS });
+  const etcd = await startEtcd({ members: MEMBERS, peerProxies: true });
   const dir = tempDir();
   const workers: WorkerProcess[] = [];
+  const stopProbing = startProbing(etcd, history);
   try {
     const machine = `${cpus().length} × ${cpus()[0]?.model}`;
     const setting = `etcd ${await etcd.version()}, Node.js ${process.version}, ${machine}`;
@@ -62,6 +64,7 @@ export async function runChaos(history: Event[], options: RunOptions): Promise<v
     }
   } finally {
     await Promise.all(workers.map((worker) => worker.remove()));
+    await stopProbing();
     await etcd.stop();
     dir.remove();
   }

@@ -6,9 +6,13 @@ export const KINDS = [
   'pause holder',
   'freeze worker',
   'kill worker',
+  'block event loop',
   'freeze member',
   'kill member',
   'move leader',
+  'partition members',
+  'slow members',
+  'slow link',
   'cut traffic',
   'delay traffic',
   'withhold traffic',
@@ -25,10 +29,12 @@ export interface Fault {
   worker: number;
   member: number;
   counter: Counter;
-  /** Whether the worker's traffic to every member is hit, or only that to `member`. */
+  /** Whether the victim's traffic to every member is hit, or only that to one. */
   everyMember: boolean;
   direction: Direction;
   linger: boolean;
+  /** The round trip of a slow link, or the length of a slice that blocks the event loop. */
+  delayMs: number;
 }
 
 /** Faults that overlap, each with a worker and a member of its own. */
@@ -64,15 +70,19 @@ export function* schedule(seed: number): Generator<Round[], never> {
       everyMember: below(3) > 0,
       direction: pick(['up', 'down', 'both'] as const),
       linger: below(2) > 0,
+      delayMs: pick([200, 500, 700, 2100, 2500]),
       ...fault,
     }));
   }
 
   function cycle(): Round[] {
-    const faults = shuffle(KINDS).map((kind) => ({ kind }));
-    const rounds: Round[] = [];
+    // A revocation comes alone, so that its victim can hear of it, as the checker demands.
+    const rounds = [roundOf([{ kind: 'revoke lease' }])];
+    const faults = shuffle(KINDS.filter((kind) => kind !== 'revoke lease')).map((kind) => ({
+      kind,
+    }));
     while (faults.length > 0) rounds.push(roundOf(faults.splice(0, FAULTS_PER_ROUND)));
-    return rounds;
+    return shuffle(rounds);
   }
 
   // However short the run, both arms meet the fault that tells them apart.

@@ -4,6 +4,9 @@ import { type Violation, violationsOf } from './violation';
 
 type Hold = Event<'hold'>;
 
+const idOf = ({ worker, names, token }: Hold | Event<'loss'>) =>
+  JSON.stringify([worker, names, token]);
+
 /** For each hold of one name, those with a lower token that had not ended when it began. */
 function* withThoseAhead(holds: Hold[]): Generator<[Hold, Hold[]]> {
   const queue = holds.toSorted((a, b) => a.token - b.token);
@@ -35,8 +38,14 @@ function ruleBroken(hold: Hold, ahead: Hold[]): string | undefined {
 
 export function checkHolds(history: History): { violations: Violation[]; excused: Hold[] } {
   const removals = only(history, 'removal');
+  const revoked = new Set(
+    only(history, 'loss')
+      .filter(({ reason }) => reason === 'revoked')
+      .map(idOf),
+  );
   /** A holder cannot know at once that its entry was removed by force, but must within a TTL. */
   const wasRemoved = (earlier: Hold, later: Hold) =>
+    revoked.has(idOf(earlier)) &&
     removals.some(
       ({ worker = earlier.worker, since, at }) =>
         worker === earlier.worker && since < later.since && earlier.until < at + TTL_MS,

@@ -1,8 +1,9 @@
-import { type History, only } from '../history';
+import { type Event, type History, only } from '../history';
 import { type Counter, COUNTER_NAMES, COUNTERS } from '../plan';
 import { checkHolds } from './holds';
 import { checkLeaders, checkOnce } from './jobs';
 import { checkLiveness } from './liveness';
+import { needlessLosses } from './losses';
 import { checkUpdates, type Tally } from './updates';
 import { type Violation, violationsOf } from './violation';
 
@@ -11,6 +12,8 @@ export interface Verdict {
   tallies: Record<Counter, Tally>;
   /** The holds that overlapped a later one because their entries had been removed by force. */
   excused: unknown[];
+  /** The holds lost by workers that were running and could reach a majority. */
+  needless: Event<'loss'>[];
   /** How long work took to resume after each round of faults. */
   resumeMs: number[];
 }
@@ -37,6 +40,7 @@ export function check(history: History): Verdict {
       updates.map(({ counter, tally }) => [counter, tally]),
     ) as Verdict['tallies'],
     excused: holds.excused,
+    needless: needlessLosses(history),
     resumeMs: liveness.resumeMs,
   };
 }

@@ -1,10 +1,10 @@
 import { randomInt } from 'node:crypto';
 import { writeSync } from 'node:fs';
 import { createInterface } from 'node:readline';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { type Hold, LockClient, type LockName, type WaitOptions } from 'etcd-fenced-lock';
 import { type Fact, type Mode, now, stamp } from '../history';
-import { type Cue, type Job, STALL_TIMEOUT_MS, TTL_MS } from '../plan';
+import { type Cue, type Job, LONG_HOLDS, LONG_TTL_MS, STALL_TIMEOUT_MS, TTL_MS } from '../plan';
 
 /** Well inside the margin by which a holder should learn of its loss first. */
 const LOOK_EVERY_MS = 50;
@@ -21,12 +21,24 @@ export const LEASE = { ttlMs: TTL_MS, stallTimeoutMs: STALL_TIMEOUT_MS };
 export let cue: Cue & { at: number } = { at: 0 };
 export const cues = createInterface(process.stdin).on('line', (line) => {
   cue = { ...JSON.parse(line), at: now() };
+  if (cue.sliceMs) void blockInSlices(cue.sliceMs);
 });
+
+async function blockInSlices(sliceMs: number): Promise<void> {
+  for (const current = cue; cue === current; await setImmediate()) {
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, sliceMs);
+  }
+}
 
 /** Synchronous, so that the fact is out before the next step, even if this process is killed. */
 export function record(fact: Fact): void {
   writeSync(1, `${JSON.stringify(stamp(fact))}\n`);
 }
+
+client.on('lost', ({ name, token, error: { reason } }) => {
+  const ttlMs = String(name).startsWith(LONG_HOLDS) ? LONG_TTL_MS : TTL_MS;
+  record({ is: 'loss', worker: job.worker, names: [name].flat(), token, reason, ttlMs });
+});
 
 /** Most callers wait their turn. Some give up, at any point of the acquisition. */
 export function patience(): WaitOptions {

@@ -7,7 +7,7 @@ import { noPolicy } from '../../spec/support/servers/etcd-member';
 import type { Answer } from '../history';
 import { type Counter, COUNTERS } from '../plan';
 import { type Plain, plainStore } from '../stores';
-import { client, cue, cues, job, LEASE, patience, record, think, witness } from './context';
+import { client, cue, cues, dwell, job, LEASE, patience, record, witness } from './context';
 
 type Send = (id: string) => Promise<Answer>;
 
@@ -61,7 +61,7 @@ export function updaterOf(counter: Counter): () => Promise<unknown> {
       record({ is: 'pausing', worker: job.worker });
       await once(cues, 'line');
     }
-    await think();
+    await dwell(hold);
 
     const id = randomBytes(8).toString('hex');
     record({ is: 'write', counter, token, id, parent });

@@ -1,10 +1,10 @@
 // A worker process. It runs every workload in a loop, and prints what it sees as JSON lines.
 import { inspect } from 'node:util';
 import { LockError, LockLostError } from 'etcd-fenced-lock';
-import { COUNTER_NAMES, PRIMITIVES, type Workload } from '../plan';
+import { COUNTER_NAMES, LONG_HOLDS, PRIMITIVES, type Workload } from '../plan';
 import { client, cues, job, record, think } from './context';
 import { plainEtcd, updaterOf } from './counters';
-import { observeLeaders, primitives } from './primitives';
+import { holdLong, LONG_NAMES, observeLeaders, primitives } from './primitives';
 
 const OUTCOMES: Partial<Record<string, string>> = {
   LOCK_HELD: 'gave up',
@@ -24,12 +24,12 @@ function outcomeOf(error: unknown): string | undefined {
   return OUTCOMES[error instanceof LockError ? error.code : (error as Error).name];
 }
 
-let stopping = false;
-cues.on('close', () => (stopping = true));
+const stopping = new AbortController();
+cues.on('close', () => stopping.abort());
 
 async function repeat(workload: Workload, call: () => Promise<unknown>): Promise<void> {
   const { worker } = job;
-  while (!stopping) {
+  while (!stopping.signal.aborted) {
     try {
       await call();
       record({ is: 'outcome', worker, workload, outcome: 'done' });
@@ -46,6 +46,7 @@ async function work(): Promise<void> {
   await Promise.all([
     ...COUNTER_NAMES.map((counter) => repeat(counter, updaterOf(counter))),
     ...PRIMITIVES.map((primitive) => repeat(primitive, primitives[primitive])),
+    ...LONG_NAMES.map((name) => repeat(LONG_HOLDS, () => holdLong(name, stopping.signal))),
   ]);
   await client.close();
   plainEtcd.close();

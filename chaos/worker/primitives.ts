@@ -2,9 +2,10 @@ import assert from 'node:assert/strict';
 import { randomInt } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Election, Lock, LockUnavailableError, Semaphore } from 'etcd-fenced-lock';
+import type { Hold, LockName } from 'etcd-fenced-lock';
 import { now } from '../history';
-import { PERMITS, type Primitive } from '../plan';
-import { client, dwell, job, LEASE, patience, record, witness } from './context';
+import { LONG_HOLDS, LONG_TTL_MS, PERMITS, type Primitive } from '../plan';
+import { client, dwell, job, LEASE, patience, record, think, witness } from './context';
 
 const ACCOUNTS = 4;
 /** The workers' cron fires this often, and each of them tries to run each firing. */
@@ -60,6 +61,21 @@ export const primitives: Record<Primitive, () => Promise<unknown>> = {
     record(result.ran ? { is: 'recorded', runId, token: result.value } : { is: 'skipped', runId });
   },
 };
+
+/** One that every worker competes for, and one of this process's own. */
+export const LONG_NAMES = [LONG_HOLDS, `${LONG_HOLDS} of ${process.pid}`];
+
+/** Keeps a lock with a long TTL, and makes progress, until it is lost or `signal` aborts. */
+export async function holdLong(name: string, signal: AbortSignal): Promise<void> {
+  async function keep(hold: Hold<LockName>): Promise<void> {
+    for (; !hold.signal.aborted; await think()) hold.progress();
+  }
+  await new Lock(client, name, { ttlMs: LONG_TTL_MS })
+    .withLock((hold) => witness(hold, 'exclusive', keep), { signal })
+    .catch((error: unknown) => {
+      if (error !== signal.reason) throw error;
+    });
+}
 
 /** Ends when the client closes. */
 export async function observeLeaders(): Promise<void> {

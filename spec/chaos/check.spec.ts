@@ -52,6 +52,9 @@ function hold(
   } as const;
 }
 
+const ending = ({ worker, names, token, until }: ReturnType<typeof hold>, reason: string) =>
+  ({ is: 'loss', at: until, worker, names, token, reason, ttlMs: TTL_MS }) as const;
+
 const UNFENCED_LOSS = counter('unfenced file', '1', ...paused('acknowledged'));
 const verdictOn = (...events: Event[]) => check([...UNFENCED_LOSS, ...events]);
 const broken = (...events: Event[]) => verdictOn(...events).violations.map(({ rule }) => rule);
@@ -181,13 +184,31 @@ describe('the chaos checker', () => {
     it("counts apart an overlap that follows the forced removal of the holder's entry", () => {
       for (const whose of [{ worker: 'worker-1' }, {}]) {
         const removal = { is: 'removal', since: 5, at: 6, ...whose } as const;
-        const { violations, excused } = verdictOn(removal, hold(1, 0, 10), hold(2, 9, 20));
+        const revoked = ending(hold(1, 0, 10), 'revoked');
+        const { violations, excused } = verdictOn(removal, revoked, hold(1, 0, 10), hold(2, 9, 20));
         expect({ violations, excused }).to.eql({ violations: [], excused: [hold(1, 0, 10)] });
       }
     });
 
+    it('excuses nothing unless that very hold ended as revoked, and something had removed it', () => {
+      const [first, second] = [hold(1, 0, 2000), hold(2, 10, 3000)];
+      const removal = { is: 'removal', since: 5, at: 6 } as const;
+      const stories: Event[][] = [
+        [removal],
+        [removal, ending(first, 'expired')],
+        [removal, ending(first, 'fenced')],
+        [removal, ending(second, 'revoked')],
+        [removal, ending({ ...first, names: ['b'] }, 'revoked')],
+        [ending(first, 'revoked')],
+      ];
+      for (const story of stories) {
+        expect(broken(...story, first, second)).to.eql(['a lock has one holder at a time']);
+      }
+    });
+
     it("excuses nothing by another's removal, a later one, or one that is a TTL old", () => {
-      const holds = [hold(1, 0, 2 * TTL_MS), hold(2, 2 * TTL_MS - 10, 3 * TTL_MS)];
+      const first = hold(1, 0, 2 * TTL_MS);
+      const holds = [first, ending(first, 'revoked'), hold(2, 2 * TTL_MS - 10, 3 * TTL_MS)];
       for (const [worker, since] of [
         ['worker-2', 2 * TTL_MS - 20],
         ['worker-1', 2 * TTL_MS - 5],

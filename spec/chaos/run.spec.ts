@@ -14,6 +14,8 @@ describe('npm run chaos', function () {
 
   it('loses updates without the fence and none with it, under every kind of fault', async () => {
     const report = await chaos(['--seed=1', '--minutes=0']).succeeded();
+    const kept = /The history is in (.*)/.exec(report)?.[1];
+    if (kept) rmSync(kept);
     const row = (title: string) => {
       const cells = new RegExp(`${title} *\\|(.*)\\|`).exec(report)![1]!.split('|').map(Number);
       return { unfencedFile: cells[0], fencedFile: cells[2], fencedEtcd: cells[3] };
@@ -22,6 +24,8 @@ describe('npm run chaos', function () {
     expect(row('and then lost')).to.include({ fencedFile: 0, fencedEtcd: 0 });
     expect(row('refused by the store').fencedFile).to.be.above(0);
     for (const kind of KINDS) expect(report).to.match(new RegExp(`^Faults: .*${kind} \\d`, 'm'));
+    expect(report).to.match(/^Lost while running, and in reach of a majority: \d+\.$/m);
+    expect(report).to.match(/^\| In all +\|.*expired \d/m);
     expect(report).to.include('Violations: 0.');
   });
 
@@ -36,6 +40,13 @@ describe('npm run chaos', function () {
     rmSync(file);
     expect(exit).to.include({ code: 1 });
     expect(checked.output).to.include('- the run broke off');
+  });
+
+  it('has a command that wakes frozen leaders, with the library from any path', async () => {
+    const args = ['--wakes=1', '--ttl=4', `--library=${ROOT}`];
+    const report = await startScript(join(ROOT, 'chaos/wakes/index.ts'), args).succeeded();
+    for (const way of ['library', 'HTTP'])
+      expect(report).to.match(RegExp(`\\| ${way} +\\| +3 +\\|`));
   });
 
   it('refuses a bad option, by name', async () => {
