@@ -3,10 +3,12 @@ import { createConnection, createPool } from 'mysql2';
 import { FencedError } from '../../../lib/errors';
 import { mysqlTarget } from '../../../lib/fencing/targets/mysql';
 import { FencedWriter } from '../../../lib/fencing/writer';
-import { rejection, useServer } from '../../support';
+import { rejection, until, useServer } from '../../support';
 import { startMysql } from '../../support/servers/mysql';
-import { publishedDdl, startWrite, useAccess } from './sql/access';
-import { MYSQL } from './sql/drivers';
+import { BRIEF, openBehindProxy, publishedDdl, startWrite, useAccess } from './sql/access';
+import { survivesFaults } from './sql/faults';
+import { prunesFences } from './sql/prune';
+import { viaMysql2 } from './sql/drivers';
 import { survivesImplicitEnds } from './sql/implicit-ends';
 import {
   behavesAsSqlTarget,
@@ -20,15 +22,17 @@ const DDL =
 
 describe('mysqlTarget on a pool', () => {
   const server = useServer(startMysql);
-  const db = useAccess(server, MYSQL.pool);
+  const db = useAccess(server, viaMysql2);
 
   behavesAsSqlTarget(db);
+  survivesFaults(db, 'mysql');
+  prunesFences(db);
   guardsEachStatement(db, ['COMMIT', '# why\nbegin', 'CREATE TABLE t (n int)', 'TRUNCATE items']);
   outlastsStalledTransfers(db, '?');
   survivesImplicitEnds(db);
 
   it('adds one round trip to a transaction', async () => {
-    expect(await roundTrips(db)).to.eql({ open: 4, write: 4 });
+    expect(await roundTrips(db)).to.eql({ open: 4, write: 4, unfenced: 3 });
   });
 
   it('takes a query as an object, and guards its text too', async () => {
@@ -64,11 +68,33 @@ describe('mysqlTarget on a pool', () => {
   });
 
   it("goes on waiting for an older holder past the server's lock timeout", async () => {
-    const older = await startWrite(db, await db.open(5, { idleTimeoutMs: 3000 }), 'late');
-    const impatient = db.connect({}, 1);
-    await impatient.sql('SET innodb_lock_wait_timeout = 1');
-    await db.open(7, {}, impatient);
+    const { proxy, writer } = await openBehindProxy(db, { idleTimeoutMs: 3000 });
+    const older = await startWrite(db, writer, 'late');
+    // This user may not end the older holder's connection.
+    await db.sql(`CREATE USER ${db.name}@'127.0.0.1'`);
+    await db.sql(`GRANT ALL ON app.* TO ${db.name}@'127.0.0.1'`);
+    await db.sql(`GRANT PROCESS ON *.* TO ${db.name}@'127.0.0.1'`);
+    proxy.hold('up');
+    await db.open(7, BRIEF, db.connect({ user: db.name }));
+    proxy.release();
     expect(await rejection(older.finish())).to.be.instanceOf(FencedError);
+  });
+
+  it("ends no write of another lock's, or of its own token", async () => {
+    const apart = await FencedWriter.open({ name: 'apart', token: 1 }, db.access.target());
+    const bystander = await startWrite(db, apart, 'bystander');
+    const older = await db.open(3);
+    const stuck = rejection(older.write((tx) => tx.query('SELECT sleep(600)')));
+    await until(async () =>
+      (await db.sql('SHOW PROCESSLIST')).some(({ Info }) => /600/.test(Info)),
+    );
+    const writer = await db.open(5, BRIEF);
+    await Promise.all([stuck, bystander.finish()]);
+
+    const own = await startWrite(db, writer, 'own');
+    const hold = { name: db.name, token: 5 };
+    await rejection(FencedWriter.open(hold, db.access.target(BRIEF), { timeoutMs: 2500 }));
+    await own.finish();
   });
 
   it('commits on a connection whose autocommit is off, and leaves it off', async () => {

@@ -1,13 +1,16 @@
 import { expect } from 'chai';
 import { Client, Pool } from 'pg';
-import { FencedError, WriteUnknownError } from '../../../lib/errors';
+import { FencedError } from '../../../lib/errors';
+import { WriteMisuseError } from '../../../lib/fencing/errors';
 import { postgresTarget } from '../../../lib/fencing/targets/postgres';
-import { postgresDialect } from '../../../lib/fencing/targets/sql/postgres-dialect';
+import { postgresDialect } from '../../../lib/fencing/targets/sql/dialects/postgres';
 import { FencedWriter } from '../../../lib/fencing/writer';
 import { rejection, until, useServer } from '../../support';
 import { startPostgres } from '../../support/servers/postgres';
-import { publishedDdl, startWrite, useAccess } from './sql/access';
-import { POSTGRES } from './sql/drivers';
+import { BRIEF, openBehindProxy, publishedDdl, startWrite, useAccess } from './sql/access';
+import { survivesFaults } from './sql/faults';
+import { prunesFences } from './sql/prune';
+import { viaPg } from './sql/drivers';
 import {
   behavesAsSqlTarget,
   guardsEachStatement,
@@ -20,7 +23,7 @@ const DDL =
 
 describe('postgresTarget on a pool', () => {
   const server = useServer(startPostgres);
-  const db = useAccess(server, POSTGRES.pool);
+  const db = useAccess(server, viaPg);
 
   const untilWaiting = (count: number) =>
     until(async () => (await db.sql('SELECT FROM pg_locks WHERE NOT granted')).length >= count);
@@ -33,6 +36,8 @@ describe('postgresTarget on a pool', () => {
   }
 
   behavesAsSqlTarget(db);
+  survivesFaults(db, 'postgres');
+  prunesFences(db);
   guardsEachStatement(db, [
     'COMMIT',
     '/* why */ end',
@@ -45,7 +50,7 @@ describe('postgresTarget on a pool', () => {
   outlastsStalledTransfers(db, '$1');
 
   it('opens in one round trip, and adds none to a transaction', async () => {
-    expect(await roundTrips(db)).to.eql({ open: 1, write: 3 });
+    expect(await roundTrips(db)).to.eql({ open: 1, write: 3, unfenced: 3 });
   });
 
   it('stores a row of format 1 for each name, and reads one', async () => {
@@ -75,7 +80,7 @@ describe('postgresTarget on a pool', () => {
 
   it('waits for another opener that is creating the table', async () => {
     const rival = db.connect({}, 1);
-    const { create } = postgresDialect({ table: [db.name], idleTimeoutMs: 60_000 }, 'pool');
+    const { create } = postgresDialect({ table: [db.name], idleTimeoutMs: 60_000 });
     await rival.sql(`BEGIN; ${create.join('; ')}`);
     const opening = db.open(5, { table: db.name });
     await Promise.all([opening, untilWaiting(1).then(() => rival.sql('COMMIT'))]);
@@ -127,12 +132,30 @@ describe('postgresTarget on a pool', () => {
   });
 
   it('waits for an older holder whose session it may not end', async () => {
-    const older = await startWrite(db, await db.open(5, { idleTimeoutMs: 2000 }), 'late');
+    const { proxy, writer } = await openBehindProxy(db, { idleTimeoutMs: 2000 });
+    const older = await startWrite(db, writer, 'late');
     const role = await newRole();
     await db.sql(`GRANT ALL ON lock_fences TO ${db.name}`);
-    await db.open(7, { idleTimeoutMs: 1000 }, role);
+    proxy.hold('up');
+    await db.open(7, BRIEF, role);
+    proxy.release();
     expect(await rejection(older.finish())).to.be.instanceOf(FencedError);
   });
+
+  for (const timeout of ['statement_timeout', 'query_timeout']) {
+    it(`goes on waiting for an older holder past the pool's ${timeout}`, async () => {
+      const older = await startWrite(db, await db.open(5), 'older');
+      const opening = db.open(7, { idleTimeoutMs: 60_000 }, db.connect({ [timeout]: 300 }));
+      const waits = new Set<string>();
+      const waitedTwice = until(async () => {
+        const rows = await db.sql('SELECT waitstart::text AS at FROM pg_locks WHERE NOT granted');
+        for (const { at } of rows) if (at) waits.add(at);
+        return waits.size >= 2;
+      });
+      await Promise.all([opening, waitedTwice.then(() => older.finish())]);
+      expect(await db.read()).to.equal('older');
+    });
+  }
 
   it('refuses to commit a transaction that a swallowed error has aborted', async () => {
     const writer = await db.open();
@@ -171,6 +194,7 @@ describe('postgresTarget on a pool', () => {
       'SELECT CASE WHEN true THEN 1 END /* /* ; */ ; commit */',
       'DO $body$ BEGIN PERFORM $$; end$$; END $body$',
       `CREATE FUNCTION ${db.name}() RETURNS int BEGIN ATOMIC SELECT 1; END`,
+      "SELECT 'C:\\', '; commit'",
       'SAVEPOINT mine; ROLLBACK /* only */ TO mine',
       `INSERT INTO items VALUES ('${db.name}', 'all ran')`,
     ];
@@ -179,7 +203,7 @@ describe('postgresTarget on a pool', () => {
   });
 
   for (const ending of ['COMMIT', 'ROLLBACK']) {
-    it(`sends nothing more after a ${ending} that it could not make out`, async () => {
+    it(`refuses a ${ending} that a backslash hides where strings do not conform`, async () => {
       const writer = await db.open();
       const written = writer.write(async (tx) => {
         await db.put(tx, 'before');
@@ -187,7 +211,7 @@ describe('postgresTarget on a pool', () => {
         await tx.query(`SELECT '\\''; ${ending} -- '`).catch(() => {});
         await db.put(tx, 'after');
       });
-      expect(await rejection(written)).to.be.instanceOf(WriteUnknownError);
+      expect(await rejection(written)).to.be.instanceOf(WriteMisuseError);
       expect(await db.read()).to.equal(undefined);
     });
   }

@@ -2,13 +2,13 @@ import { checkNumber, checkOptions, checkText } from '../../../arguments';
 import { DAY_MS } from '../../../clock';
 import { quote } from '../../../errors';
 
-/** The options of `postgresTarget` and `mysqlTarget`. */
+/** The options of every SQL target. */
 export interface SqlTargetOptions {
   /** The table of fences, as `name` or `schema.name`. `lock_fences` unless given. */
   table?: string | undefined;
   /**
-   * How long a write may pause between statements before the database ends it, and so how long a
-   * frozen holder can hold up its successor. 5,000 unless given.
+   * How long a frozen holder's write can hold up its successor. A running process keeps its write
+   * alive with pings, however long its callback pauses. 5,000 unless given.
    */
   idleTimeoutMs?: number | undefined;
 }

@@ -14,9 +14,17 @@ export interface Config {
 
 /** A pool or an ORM, connected. */
 export interface Access {
+  /** The ORM itself. */
+  orm?: any;
+  /** For an ORM that must be awaited before its first use. */
+  ready?: Promise<unknown>;
   target(options?: SqlTargetOptions): SqlTarget<any>;
   /** Runs a statement in a write's `tx`, or else outside any, and gives its rows. */
   sql(text: string, tx?: any): Promise<any[]>;
+  /** A transaction with no fence. */
+  transaction(work: (tx: any) => Promise<unknown>): Promise<unknown>;
+  /** The ORM's own nested transaction, where it has one. */
+  nested?(tx: any, work: (tx: any) => Promise<unknown>): Promise<unknown>;
   end(): Promise<unknown>;
 }
 
@@ -28,6 +36,7 @@ type Writer = FencedWriter<(tx: any) => unknown, unknown>;
 /** A test's own access, and a `name` for its lock and for its row in `items`. */
 export interface Db extends Pick<Access, 'sql'> {
   name: string;
+  readonly config: Config;
   access: Access;
   /** Another access, which is closed after the test, as is a proxy. */
   connect(config?: Partial<Config>, size?: number): Access;
@@ -39,6 +48,9 @@ export interface Db extends Pick<Access, 'sql'> {
 
 const ITEMS = 'CREATE TABLE IF NOT EXISTS items (place varchar(64) PRIMARY KEY, value text)';
 
+/** The shortest wait for a frozen holder. */
+export const BRIEF = { idleTimeoutMs: 1000 };
+
 let count = 0;
 
 /** Call it inside a `describe`. */
@@ -47,6 +59,9 @@ export function useAccess(server: { config: Config }, connect: Connect): Db {
   const proxies: TcpProxy[] = [];
   const db: Db = {
     name: '',
+    get config() {
+      return server.config;
+    },
     access: undefined as unknown as Access,
     connect(config, size) {
       made.push(connect({ ...server.config, ...config }, size));
@@ -57,8 +72,10 @@ export function useAccess(server: { config: Config }, connect: Connect): Db {
       return proxies.at(-1)!;
     },
     sql: (text, tx) => db.access.sql(text, tx),
-    open: (token = 5, options, access = db.access) =>
-      FencedWriter.open({ name: db.name, token }, access.target(options)),
+    async open(token = 5, options, access = db.access) {
+      await access.ready;
+      return FencedWriter.open({ name: db.name, token }, access.target(options));
+    },
     async put(tx, value, place = db.name) {
       await db.sql(`DELETE FROM items WHERE place = '${place}'`, tx);
       await db.sql(`INSERT INTO items VALUES ('${place}', '${value}')`, tx);
@@ -73,10 +90,18 @@ export function useAccess(server: { config: Config }, connect: Connect): Db {
     await db.sql(ITEMS);
   });
   afterEach(async () => {
+    for (const proxy of proxies) proxy.release();
     await Promise.all(made.splice(0).map((access) => access.end()));
     await Promise.all(proxies.splice(0).map((proxy) => proxy.stop()));
   });
   return db;
+}
+
+/** Holding the proxy's traffic back makes this writer look frozen to the server. */
+export async function openBehindProxy(db: Db, options?: SqlTargetOptions, size?: number) {
+  const proxy = await db.proxy();
+  const access = db.connect({ port: proxy.port }, size);
+  return { proxy, access, writer: await db.open(5, options, access) };
 }
 
 /** Starts a write that stores `value` and then waits for `finish()`. */

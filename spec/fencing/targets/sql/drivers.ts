@@ -1,62 +1,29 @@
-import { sql } from 'drizzle-orm';
-import { drizzle as drizzleOnMysql } from 'drizzle-orm/mysql2';
-import { drizzle as drizzleOnPg } from 'drizzle-orm/node-postgres';
-import knex from 'knex';
+// The plain drivers. Each ORM's access is in a file of its own, so that a spec loads only that one.
 import { createPool } from 'mysql2/promise';
 import { Pool } from 'pg';
 import { mysqlTarget } from '../../../../lib/fencing/targets/mysql';
-import { type Orm, postgresTarget } from '../../../../lib/fencing/targets/postgres';
-import type { Access, Connect } from './access';
+import { postgresTarget } from '../../../../lib/fencing/targets/postgres';
+import type { Access, Config, Connect } from './access';
 
-type MakeTarget = (orm: Orm<any>, options?: object) => any;
+/** Takes the `{ rows }` of pg, or the `[rows, fields]` of mysql2. */
+export const rowsOf = (result: any) => result.rows ?? result[0];
 
-const rowsOf = (result: any) => result.rows ?? result[0];
-const ignore = () => {};
+export const pgPool = (config: Config, max?: number) => new Pool({ ...config, max });
+export const mysqlPool = (config: Config, connectionLimit?: number) =>
+  createPool({ ...config, connectionLimit });
 
-const viaKnex =
-  (client: string, makeTarget: MakeTarget): Connect =>
-  (config, max = 10) => {
-    const log = { warn: ignore };
-    const db = knex({ client, connection: { ...config }, pool: { min: 0, max }, log });
-    const orm: Orm<any> = {
-      transaction: (work) => db.transaction(work),
-      query: (tx, text) => tx.raw(text),
-    };
-    return {
-      target: (options) => makeTarget(orm, options),
-      sql: async (text, tx = db) => rowsOf(await tx.raw(text)),
-      end: () => db.destroy(),
-    };
-  };
-
-function viaDrizzle(db: any, makeTarget: MakeTarget): Access {
-  const orm: Orm<any> = {
-    transaction: (work) => db.transaction(work),
-    query: (tx, text) => tx.execute(sql.raw(text)),
-  };
-  return {
-    target: (options) => makeTarget(orm, options),
-    sql: async (text, tx = db) => rowsOf(await orm.query(tx, text)),
-    end: () => db.$client.end(),
-  };
-}
-
-const viaPool = (pool: any, makeTarget: MakeTarget): Access => ({
+const viaPool = (pool: any, makeTarget: (pool: any, options?: object) => any): Access => ({
   target: (options) => makeTarget(pool, options),
   sql: async (text, tx = pool) => rowsOf(await tx.query(text)),
+  async transaction(work) {
+    const connection = await (pool.connect ? pool.connect() : pool.getConnection());
+    await connection.query('BEGIN');
+    await work(connection);
+    await connection.query('COMMIT');
+    connection.release();
+  },
   end: () => pool.end(),
 });
 
-export const POSTGRES = {
-  pool: (config, max) => viaPool(new Pool({ ...config, max }), postgresTarget),
-  Knex: viaKnex('pg', postgresTarget),
-  Drizzle: (config, max) => viaDrizzle(drizzleOnPg(new Pool({ ...config, max })), postgresTarget),
-} satisfies Record<string, Connect>;
-
-export const MYSQL = {
-  pool: (config, connectionLimit) =>
-    viaPool(createPool({ ...config, connectionLimit }), mysqlTarget),
-  Knex: viaKnex('mysql2', mysqlTarget),
-  Drizzle: (config, connectionLimit) =>
-    viaDrizzle(drizzleOnMysql(createPool({ ...config, connectionLimit })), mysqlTarget),
-} satisfies Record<string, Connect>;
+export const viaPg: Connect = (config, size) => viaPool(pgPool(config, size), postgresTarget);
+export const viaMysql2: Connect = (config, size) => viaPool(mysqlPool(config, size), mysqlTarget);

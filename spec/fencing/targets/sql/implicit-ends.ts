@@ -1,5 +1,7 @@
+import { inspect } from 'node:util';
 import { expect } from 'chai';
-import { WriteUnknownError } from '../../../../lib/errors';
+import { createConnection } from 'mysql2/promise';
+import { LockError, WriteUnknownError } from '../../../../lib/errors';
 import { rejection } from '../../../support';
 import type { Db } from './access';
 
@@ -7,19 +9,29 @@ import type { Db } from './access';
 export function survivesImplicitEnds(db: Db): void {
   /** Makes `tx` the victim of a deadlock, as the transaction that has changed less. */
   async function deadlock(tx: unknown, through = (statement: string) => statement): Promise<void> {
-    const rival = db.connect({}, 1);
+    const rival = await createConnection(db.config);
     const rows = Array.from({ length: 30 }, (_, index) => `('${db.name}-${index}', '')`);
     const insert = (index: number) => `INSERT INTO items VALUES ${rows[index]}`;
     await db.sql(insert(0), tx);
-    await rival.sql('BEGIN');
-    await rival.sql(`INSERT INTO items VALUES ${rows.slice(1).join()}`);
-    const ended = rival.sql(insert(0)).then(() => rival.sql('ROLLBACK'));
+    await rival.query('BEGIN');
+    await rival.query(`INSERT INTO items VALUES ${rows.slice(1).join()}`);
+    const ended = rival
+      .query(insert(0))
+      .then(() => rival.query('ROLLBACK'))
+      .finally(() => rival.end());
     await db.sql(through(insert(1)), tx).finally(() => ended);
+  }
+
+  /** Not through the ORM, which may prepare its statements, as a procedure's cannot be. */
+  async function runApart(statement: string): Promise<void> {
+    const connection = await createConnection(db.config);
+    await connection.query(statement).finally(() => connection.end());
   }
 
   it('passes a deadlock on as it is', async () => {
     const error = await rejection((await db.open()).write((tx) => deadlock(tx)));
-    expect(error.cause ?? error).to.include({ code: 'ER_LOCK_DEADLOCK' });
+    expect(error).not.to.be.instanceOf(LockError);
+    expect(inspect(error, { depth: 5 })).to.include('Deadlock found');
   });
 
   it('writes nothing after a deadlock that the callback caught', async () => {
@@ -33,7 +45,7 @@ export function survivesImplicitEnds(db: Db): void {
   });
 
   it('writes nothing after a deadlock that a procedure caught', async () => {
-    await db.sql(
+    await runApart(
       `CREATE PROCEDURE ${db.name}() BEGIN DECLARE CONTINUE HANDLER FOR 1213 BEGIN END; ` +
         `INSERT INTO items VALUES ('${db.name}-1', ''); ` +
         `INSERT INTO items VALUES ('${db.name}', 'unfenced'); END`,
@@ -44,7 +56,7 @@ export function survivesImplicitEnds(db: Db): void {
   });
 
   it('writes nothing after a procedure has committed', async () => {
-    await db.sql(`CREATE PROCEDURE ${db.name}() COMMIT`);
+    await runApart(`CREATE PROCEDURE ${db.name}() COMMIT`);
     const writer = await db.open();
     const written = writer.write(async (tx) => {
       await db.sql(`CALL ${db.name}()`, tx);
@@ -59,6 +71,7 @@ export function survivesImplicitEnds(db: Db): void {
     const state = async () => [
       await single.sql('SELECT connection_id()'),
       await single.sql("SHOW VARIABLES WHERE Variable_name RLIKE 'timeout|read_only|autocommit'"),
+      await single.sql('SELECT RELEASE_ALL_LOCKS() AS locks'),
     ];
     await single.sql('SET wait_timeout = 1234');
     const before = await state();

@@ -1,18 +1,22 @@
+import { inspect } from 'node:util';
 import { expect } from 'chai';
 import { FencedError, WriteUnknownError } from '../../../../lib/errors';
+import { TargetTimeoutError } from '../../../../lib/fencing/errors';
 import { FencedWriter } from '../../../../lib/fencing/writer';
 import { type Connection, rejection, until } from '../../../support';
 import { keepsTheContract } from '../../../support/contract';
-import { type Db, startWrite } from './access';
+import { BRIEF, type Db, openBehindProxy, startWrite } from './access';
 
-const BRIEF = { idleTimeoutMs: 1000 };
+/** Our refusal, or that of an ORM which knows that its transaction has ended. */
+const USED_TOO_LATE =
+  /after its fenced write|already complete|already committed|can no longer use it|already closed/;
 
 /** What holds for both databases, through a pool or an ORM. */
 export function behavesAsSqlTarget(db: Db): void {
   keepsTheContract<(tx: any) => unknown>({
     holds: 'many values',
     openWaits: true,
-    target: () => db.access.target(),
+    target: () => db.access.target(BRIEF),
     input: (place, value) => (tx) => db.put(tx, value, place),
     read: db.read,
     async writePaused({ place, value, open, pause }) {
@@ -21,7 +25,9 @@ export function behavesAsSqlTarget(db: Db): void {
     },
     async writeLosingReply({ place, value, open, pause }) {
       const proxy = await db.proxy();
-      const writer = await open(db.connect({ port: proxy.port }).target());
+      const access = db.connect({ port: proxy.port });
+      await access.ready;
+      const writer = await open(access.target());
       let paused: Promise<void> | undefined;
       const loseReplyToCommit = (request: Buffer) => {
         if (paused || !/commit/i.test(request.toString())) return;
@@ -33,6 +39,7 @@ export function behavesAsSqlTarget(db: Db): void {
         for (const { client } of proxy.connections) client.on('data', loseReplyToCommit);
       });
     },
+    pruning: { target: (place) => db.access.target({ table: place }) },
     callbacks: {
       throwing: (place, value, error) => (tx) =>
         db.put(tx, value, place).then(() => Promise.reject(error)),
@@ -78,16 +85,20 @@ export function behavesAsSqlTarget(db: Db): void {
 
   it('tells a holder that was cut off and replaced that it is fenced', async () => {
     const frozen = await startWrite(db, await db.open(5, BRIEF), 'late');
-    await db.open(7);
+    await db.open(7, BRIEF);
     expect(await rejection(frozen.finish())).to.include({ name: 'FencedError', highest: 7 });
     expect(await db.read()).to.equal(undefined);
   });
 
-  it('names idleTimeoutMs to a callback that paused too long, and stays usable', async () => {
-    const writer = await db.open(5, BRIEF);
-    const slow = await startWrite(db, writer, 'slow');
+  it('names idleTimeoutMs to a holder that was frozen too long, and stays usable', async () => {
+    const { proxy, writer } = await openBehindProxy(db, BRIEF);
+    const frozen = await startWrite(db, writer, 'frozen');
+    proxy.hold('up');
     await db.sql(`UPDATE lock_fences SET token = token WHERE name = '${db.name}'`);
-    expect((await rejection(slow.finish())).message).to.include('idleTimeoutMs (1000)');
+    proxy.release();
+    const error = await rejection(frozen.finish());
+    expect(error).to.be.instanceOf(TargetTimeoutError);
+    expect(error.message).to.include('idleTimeoutMs (1000)');
     await writer.write((tx) => db.put(tx, 'quick'));
     expect(await db.read()).to.equal('quick');
   });
@@ -95,7 +106,7 @@ export function behavesAsSqlTarget(db: Db): void {
   it('refuses a tx that is used after its write', async () => {
     const writer = await db.open();
     const { tx } = await writer.write((tx) => ({ tx }));
-    expect((await rejection(db.put(tx, 'late'))).message).to.include('after its fenced write');
+    expect(inspect(await rejection(db.put(tx, 'late')))).to.match(USED_TOO_LATE);
     expect(await db.read()).to.equal(undefined);
   });
 
@@ -116,9 +127,13 @@ export function behavesAsSqlTarget(db: Db): void {
     const writer = await db.open();
     await writer.write(async (tx) => {
       await db.put(tx, 'kept');
+      const fail = async (inner: unknown) => {
+        await db.put(inner, 'undone');
+        await db.sql('SELECT no_such_column FROM items', inner);
+      };
+      if (db.access.nested) return rejection(db.access.nested(tx, fail));
       await db.sql('SAVEPOINT mine', tx);
-      await db.put(tx, 'undone');
-      await rejection(db.sql('SELECT no_such_column FROM items', tx));
+      await rejection(fail(tx));
       await db.sql('ROLLBACK TO SAVEPOINT mine', tx);
     });
     expect(await db.read()).to.equal('kept');
@@ -179,7 +194,7 @@ export function behavesAsSqlTarget(db: Db): void {
   });
 }
 
-/** What only a pool can do, since each statement passes through the target. */
+/** What follows from each statement's passing through the target. */
 export function guardsEachStatement(db: Db, endings: string[]): void {
   for (const ending of endings) {
     it(`refuses ${JSON.stringify(ending)} unsent, and commits nothing`, async () => {
@@ -197,13 +212,19 @@ export function guardsEachStatement(db: Db, endings: string[]): void {
   it('reports progress for each statement, and rolls back at once on a loss', async () => {
     const loss = new AbortController();
     let steps = 0;
+    let stuck = false;
     const call = { signal: loss.signal, progress: () => void steps++ };
     const target = db.access.target({ idleTimeoutMs: 600_000 });
     const write = await target.open({ names: [db.name], token: 5 }, call);
     const ended = rejection(
-      write((tx) => db.put(tx, 'stuck').then(() => new Promise(() => {})), call),
+      write(async (tx) => {
+        steps = 0;
+        await db.put(tx, 'stuck');
+        stuck = true;
+        await new Promise(() => {});
+      }, call),
     );
-    await until(() => steps === 2);
+    await until(() => stuck && steps === 2);
     loss.abort();
     expect(await ended).to.equal(loss.signal.reason);
     await db.open(7, { idleTimeoutMs: 600_000 });
@@ -244,16 +265,31 @@ export function outlastsStalledTransfers(db: Db, mark: string): void {
     }));
 }
 
-/** How many times the client waits for the server in `open`, and in a write of one statement. */
+/** How many times the client waits for the server: in `open`, and around one statement. */
 export async function roundTrips(db: Db) {
   await db.open(3);
-  const proxy = await db.proxy();
-  const access = db.connect({ port: proxy.port });
-  await access.sql('SELECT 1');
-  let requests = 0;
-  proxy.connections[0]!.client.on('data', () => requests++);
-  const writer = await db.open(5, {}, access);
-  const open = requests;
-  await writer.write((tx) => db.sql('SELECT 1', tx));
-  return { open, write: requests - open };
+  const { proxy, access } = await openBehindProxy(db, {}, 1);
+  let count = 0;
+  let answered = true;
+  for (const { client, server } of proxy.connections) {
+    server.on('data', () => (answered = true));
+    client.on('data', (request) => {
+      // MySQL does not answer the closing of a prepared statement, which is nine bytes.
+      if (!answered || (request.length === 9 && request[4] === 0x19)) return;
+      answered = false;
+      count++;
+    });
+  }
+  const during = async (step: () => Promise<unknown>) => {
+    count = 0;
+    await step();
+    return count;
+  };
+  const select = (tx: unknown) => db.sql('SELECT 1', tx);
+  let writer!: Awaited<ReturnType<Db['open']>>;
+  return {
+    open: await during(async () => (writer = await db.open(7, {}, access))),
+    write: await during(() => writer.write(select)),
+    unfenced: await during(() => access.transaction(select)),
+  };
 }

@@ -1,15 +1,22 @@
 /** Words are matched too, so that a `$` or a last `e` in one does not seem to open a string. */
-const TOKEN = new RegExp(
-  [
-    /--[^\n\r]*|\/\*/,
-    /e'[^'\\]*(?:(?:\\[^]|'')[^'\\]*)*'|'[^']*'|"[^"]*"/,
-    /\$(?:[a-z_\x80-\uffff][\w\x80-\uffff]*)?\$/,
-    /[\w\x80-\uffff][\w$\x80-\uffff]*|;/,
-  ]
-    .map(({ source }) => source)
-    .join('|'),
-  'gi',
-);
+const tokensWith = (strings: RegExp) =>
+  new RegExp(
+    [
+      /--[^\n\r]*|\/\*|"[^"]*"/,
+      strings,
+      /\$(?:[a-z_\x80-\uffff][\w\x80-\uffff]*)?\$/,
+      /[\w\x80-\uffff][\w$\x80-\uffff]*|;/,
+    ]
+      .map(({ source }) => source)
+      .join('|'),
+    'gi',
+  );
+
+/** By `standard_conforming_strings`. Where it is off, a backslash escapes in every string. */
+const TOKENS = {
+  on: tokensWith(/e'[^'\\]*(?:(?:\\[^]|'')[^'\\]*)*'|'[^']*'/),
+  off: tokensWith(/e?'[^'\\]*(?:(?:\\[^]|'')[^'\\]*)*'/),
+};
 
 const ENDING =
   /^(commit|end|abort|prepare transaction|rollback(?!( work| transaction)? to( |$)))(?= |$)/;
@@ -27,8 +34,8 @@ function endOfComment(sql: string, from: number): number {
 }
 
 /** The words and semicolons of `sql` that are in no comment, string or quoted name. */
-function* wordsOf(sql: string): Generator<string, void> {
-  const tokens = new RegExp(TOKEN);
+function* wordsOf(sql: string, pattern: RegExp): Generator<string, void> {
+  const tokens = new RegExp(pattern);
   for (let token; (token = tokens.exec(sql)?.[0]);) {
     if (token === '/*') {
       tokens.lastIndex = endOfComment(sql, tokens.lastIndex);
@@ -46,12 +53,12 @@ function* wordsOf(sql: string): Generator<string, void> {
  * The keyword of the first statement in `sql` that would end the transaction. The server runs the
  * rest of the text after a `ROLLBACK`, with no fence, so it has to be found before it is sent.
  */
-export function endingIn(sql: string): string | undefined {
+export function endingIn(sql: string, conformingStrings: 'on' | 'off' = 'on'): string | undefined {
   if (!/commit|end|abort|prepare|rollback/i.test(sql)) return undefined;
   let start: string[] = [];
   let previous = '';
   let inBody = false;
-  for (const word of wordsOf(sql)) {
+  for (const word of wordsOf(sql, TOKENS[conformingStrings])) {
     inBody ||= previous === 'begin' && word === 'atomic';
     previous = word;
     if (word !== ';') {

@@ -1,0 +1,137 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect } from 'chai';
+import { LockError } from '../../../../lib/errors';
+import type { Engine } from '../../../../lib/fencing/targets/sql/database';
+import { rejection, until } from '../../../support';
+import { type Access, BRIEF, type Db, openBehindProxy, startWrite } from './access';
+
+const LONG_STATEMENT = { postgres: 'SELECT pg_sleep(600)::text', mysql: 'SELECT sleep(600)' };
+const RUNNING = {
+  postgres: "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'",
+  mysql: "SELECT 1 FROM information_schema.processlist WHERE state = 'User sleep'",
+};
+
+const forever = () => new Promise<never>(() => {});
+
+/** A write's function, and the means to take its hold away. */
+export async function openLosable(db: Db, access: Access = db.access, name = db.name) {
+  await access.ready;
+  const loss = new AbortController();
+  const call = { signal: loss.signal, progress() {} };
+  const write = await access.target().open({ names: [name], token: 5 }, call);
+  return { loss, write: (callback: (tx: any) => unknown) => write(callback, call) };
+}
+
+/** What every adapter does about slow steps, lost holds and broken connections. */
+export function survivesFaults(db: Db, engine: Engine): void {
+  const insert = (tx: unknown, place: string) =>
+    db.sql(`INSERT INTO items VALUES ('${place}', 'unfenced')`, tx);
+
+  it('commits a write that pauses for longer than idleTimeoutMs', async () => {
+    const writer = await db.open(5, { idleTimeoutMs: 2000 });
+    await writer.write(async (tx) => {
+      await db.put(tx, 'before');
+      await sleep(2500);
+      await db.put(tx, 'after');
+    });
+    expect(await db.read()).to.equal('after');
+  });
+
+  it('sends nothing down a connection that was made again for other callers', async () => {
+    const { proxy, access, writer } = await openBehindProxy(db, {}, 1);
+    let resume!: () => void;
+    let late: Promise<unknown> | undefined;
+    const written = rejection(
+      writer.write(async (tx) => {
+        await db.put(tx, 'before');
+        await new Promise<void>((resolve) => (resume = resolve));
+        await (late = insert(tx, `${db.name}-late`));
+      }),
+    );
+    await until(() => resume);
+    proxy.cut();
+    // A pool that keeps the dead connection for the write has none to give meanwhile.
+    const traffic = until(() => access.sql('SELECT 1'));
+    await Promise.race([traffic, sleep(200)]);
+    await db.open(7);
+    resume();
+    await Promise.all([written, traffic, rejection(until(() => late && [late]).then(() => late))]);
+    expect([await db.read(), await db.read(`${db.name}-late`)]).to.eql([undefined, undefined]);
+  });
+
+  it('frees the pool of callbacks that hang past their loss, and refuses them later', async () => {
+    const single = db.connect({}, 1);
+    const kept: unknown[] = [];
+    for (const round of [1, 2, 3]) {
+      const { loss, write } = await openLosable(db, single);
+      const ended = rejection(
+        write((tx) =>
+          db
+            .put(tx, 'hung')
+            .then(() => kept.push(tx))
+            .then(forever),
+        ),
+      );
+      await until(() => kept.length === round);
+      loss.abort();
+      expect(await ended).to.equal(loss.signal.reason);
+    }
+    await single.sql(`INSERT INTO items VALUES ('${db.name}-plain', 'plain')`);
+    for (const tx of kept) await rejection(insert(tx, db.name));
+    expect([await db.read(), await db.read(`${db.name}-plain`)]).to.eql([undefined, 'plain']);
+  });
+
+  it('ends a write at its signal, though the database has gone silent', async () => {
+    const proxy = await db.proxy();
+    const { loss, write } = await openLosable(db, db.connect({ port: proxy.port }));
+    const ended = rejection(write((tx) => (proxy.hold(), db.put(tx, 'unheard'))));
+    await until(() => proxy.heldBytes('up') > 0);
+    loss.abort();
+    expect(await ended).to.equal(loss.signal.reason);
+    proxy.release();
+    await db.open(7);
+    expect(await db.read()).to.equal(undefined);
+  });
+
+  it("lets a successor in past a lost holder's long statement", async () => {
+    const { loss, write } = await openLosable(db);
+    const ended = rejection(
+      write((tx) => db.put(tx, 'late').then(() => db.sql(LONG_STATEMENT[engine], tx))),
+    );
+    await until(async () => (await db.sql(RUNNING[engine])).length);
+    loss.abort();
+    await Promise.all([ended, db.open(7, BRIEF, db.connect())]);
+    expect(await db.connect().sql(`SELECT 1 FROM items WHERE place = '${db.name}'`)).to.eql([]);
+  });
+
+  it('sends no statement that was queued behind a raw ROLLBACK', async () => {
+    const writer = await db.open();
+    await rejection(
+      writer.write((tx) => Promise.allSettled([db.sql('ROLLBACK', tx), insert(tx, db.name)])),
+    );
+    expect(await db.read()).to.equal(undefined);
+  });
+
+  it("passes on the ORM's own error", async () => {
+    await db.put(undefined, 'first');
+    const unfenced = await rejection(insert(undefined, db.name));
+    let seen: unknown;
+    const fenced = await rejection(
+      (await db.open()).write((tx) =>
+        insert(tx, db.name).catch((error) => Promise.reject((seen = error))),
+      ),
+    );
+    expect(fenced).to.equal(seen).and.not.to.be.instanceOf(LockError);
+    expect([fenced.constructor, fenced.code]).to.eql([unfenced.constructor, unfenced.code]);
+  });
+
+  it('gives a connection that a failed write held back to others, writable', async () => {
+    const single = db.connect({}, 1);
+    const stuck = await startWrite(db, await db.open(5, BRIEF, single), 'evicted');
+    await db.open(7, BRIEF);
+    await rejection(stuck.finish());
+    await until(() => single.sql('SELECT 1'));
+    await single.sql(`INSERT INTO items VALUES ('${db.name}', 'plain')`);
+    expect(await db.read()).to.equal('plain');
+  });
+}
