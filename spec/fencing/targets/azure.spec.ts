@@ -155,7 +155,7 @@ describe('azureBlobTarget', () => {
   it("commits none of the blocks that an older holder stages among its successor's", async () => {
     const older = await object.openByProxy(5);
     let late: Promise<unknown> | undefined;
-    object.proxy.on(/comp=block&/, async ({ forward }) => {
+    object.proxy.on(/comp=block\b/, async ({ forward }) => {
       const newer = await object.openByProxy(7);
       object.proxy.on(BLOCK_LIST, (commit) => (late = forward()).then(commit.forward));
       await newer.write(TWO_PARTS);

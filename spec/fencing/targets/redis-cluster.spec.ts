@@ -13,8 +13,11 @@ describe('redisTarget on a cluster', () => {
 
   const DRIVERS = {
     ioredis: async () => new Cluster(addresses()),
-    'node-redis': () =>
-      createCluster({ rootNodes: addresses().map((socket) => ({ socket })) }).connect(),
+    async 'node-redis'() {
+      const client = createCluster({ rootNodes: addresses().map((socket) => ({ socket })) });
+      await client.connect();
+      return client;
+    },
   };
 
   for (const [driver, connect] of Object.entries(DRIVERS)) {
@@ -34,13 +37,16 @@ describe('redisTarget on a cluster', () => {
         pruning: { target },
         read: async (place) => (await client.get(`{${place}}:value`)) ?? undefined,
         async writePaused({ place, value, open, pause }) {
-          const method = driver === 'ioredis' ? 'evalsha' : 'evalSha';
           let before = async () => {};
-          const slow = {
-            [method]: (...args: unknown[]) => before().then(() => client[method](...args)),
-            eval: client.eval.bind(client),
-          };
-          const writer = await open(target(place, slow));
+          const slowed = (real: any): any =>
+            new Proxy(real, {
+              get(_, name: string) {
+                if (typeof real[name] !== 'function') return real[name];
+                if (name === 'withTypeMapping') return (types: object) => slowed(real[name](types));
+                return (...args: unknown[]) => before().then(() => real[name](...args));
+              },
+            });
+          const writer = await open(target(place, slowed(client)));
           before = pause;
           return writer.write(input(place, value));
         },

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { Redis } from 'ioredis';
+import Redis from 'ioredis';
 import { createClient } from 'redis';
 import { version as nodeRedisVersion } from 'redis/package.json';
 import { FencedError, WriteUnknownError } from '../../../lib/errors';

@@ -1,4 +1,4 @@
-import { Redis } from 'ioredis';
+import Redis from 'ioredis';
 import { tempDir } from '../leftovers';
 import { until } from '../wait';
 import { withFreePorts } from './ports';

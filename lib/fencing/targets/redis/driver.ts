@@ -97,15 +97,18 @@ function nodeRedisDriver(redis: NodeRedisExtras): Driver {
     running((command, text, keys, words) =>
       client[command === 'EVAL' ? 'eval' : 'evalSha'](text, { keys, arguments: words }),
     );
-  const inVersion4 = running(async (command, text, keys, words) => {
-    const args = [[command, text, `${keys.length}`, ...keys, ...words], { returnBuffers: true }];
-    return redis.sendCommand?.(...(isCluster ? [keys[0], false] : []), ...args);
-  });
-  const mapped = redis.withTypeMapping?.({ [BULK_STRING]: Buffer });
+  // Version 4 has no type mapping, and its cluster does not send `evalSha` to the node of the key.
+  const isVersion4 = !redis.withTypeMapping && redis.sendCommand !== undefined;
+  const inVersion4 = (returnBuffers: boolean) =>
+    running(async (command, text, keys, words) => {
+      const args = [[command, text, `${keys.length}`, ...keys, ...words], { returnBuffers }];
+      return redis.sendCommand?.(...(isCluster ? [keys[0], false] : []), ...args);
+    });
+  const withBuffers = redis.withTypeMapping?.({ [BULK_STRING]: Buffer }) ?? redis;
   return {
     isCluster,
-    run: through(redis),
-    runForBytes: !mapped && redis.sendCommand ? inVersion4 : through(mapped ?? redis),
+    run: isVersion4 ? inVersion4(false) : through(redis),
+    runForBytes: isVersion4 ? inVersion4(true) : through(withBuffers),
     masters: () =>
       Promise.all(
         (redis.masters ?? [undefined]).map(async (master) =>
