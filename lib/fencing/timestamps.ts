@@ -15,8 +15,14 @@ export interface TimestampOptions {
 /** A write timestamp is a signed 64-bit number. */
 const BITS = 63;
 
-/** One count for each hold, so that a second source does not start again below the first. */
-const issued = new WeakMap<object, number>();
+/**
+ * One count for each hold, so that a second source does not start again below the first. Every copy
+ * of this package in a process shares it.
+ */
+function counts(): WeakMap<object, number> {
+  const shared = globalThis as Record<symbol, WeakMap<object, number> | undefined>;
+  return (shared[Symbol.for('etcd-fenced-lock.timestamps')] ??= new WeakMap());
+}
 
 /**
  * Write timestamps for a last-write-wins store such as Cassandra. Each call of the result gives a
@@ -42,6 +48,7 @@ export function fencedTimestamps(
       `Token ${control.token} does not fit a ${BITS}-bit timestamp beside ${counterBits} counterBits.`,
     );
   }
+  const issued = counts();
   const first = BigInt(control.token) << BigInt(counterBits);
 
   return () => {

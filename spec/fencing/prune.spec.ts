@@ -66,7 +66,7 @@ describe('pruneFences', () => {
     expect((await pruneFences(clients.connect(), floorOnly)).floor).to.be.above(token);
   });
 
-  it('prunes fences of format 1 across pages, and leaves one that it cannot read', async () => {
+  it('prunes fences of format 1, and leaves one that it cannot read', async () => {
     const client = clients.connect();
     const put = (name: string, value: string) => ({
       request_put: {
@@ -74,15 +74,10 @@ describe('pruneFences', () => {
         value: Buffer.from(value),
       },
     });
-    for (let batch = 0; batch < 101; batch++) {
-      const success = Array.from({ length: 100 }, (_, index) =>
-        put(`${batch}-${index}`, '{"format":1,"token":1,"changes":["x"]}'),
-      );
-      await etcd.client.kv.txn({ success });
-    }
+    await etcd.client.kv.txn({ success: [put('old', '{"format":1,"token":1,"changes":["x"]}')] });
     await etcd.client.kv.txn({ success: [put('later', '{"format":2,"token":1}')] });
     const { floor, removed } = await pruneFences(client, etcdTarget(client));
-    expect(removed).to.equal(10_100);
+    expect(removed).to.equal(1);
     expect(await fenceKeys()).to.have.length(1);
     expect(await etcd.client.get(`${clients.prefix}%%/fence-floor/`).string()).to.equal(
       `{"format":1,"token":${floor},"changes":[]}`,

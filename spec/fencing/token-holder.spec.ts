@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { FencedError } from '../../lib/errors';
 import type { Call, Target } from '../../lib/fencing/target';
 import { etcdTarget } from '../../lib/fencing/targets/etcd';
+import { fencedTimestamps } from '../../lib/fencing/timestamps';
 import { FencedWriter } from '../../lib/fencing/writer';
 import { LockClient } from '../../lib/locks/client';
 import type { Hold } from '../../lib/locks/hold';
@@ -176,6 +177,12 @@ describe('FencedWriter, given a hold', () => {
       await rejection(writer.write(() => Promise.reject(new Refusal(hold.token, hold.token + 1))));
       expect(hold.signal.reason).to.include({ reason: 'fenced' });
     }
+  });
+
+  it("shares a hold's count of timestamps with a second copy of the package", async () => {
+    const { hold } = await openWriter();
+    const first = fencedTimestamps(hold)();
+    expect(secondCopy().fencedTimestamps({ ...hold } as Hold)()).to.equal(first + 1n);
   });
 
   it('keeps the hold when a write times out', async () => {
