@@ -36,9 +36,6 @@ export const usage = (message: string) => failure('USAGE', message);
 /** The library's options, by the flags that set them. */
 const FLAGS: Partial<Record<string, string>> = {
   hosts: '--endpoints',
-  'credentials.rootCertificate': '--cacert',
-  'credentials.certChain': '--cert',
-  'credentials.privateKey': '--key',
   'credentials.caFile': '--cacert',
   'credentials.certFile': '--cert',
   'credentials.keyFile': '--key',
@@ -48,7 +45,6 @@ const FLAGS: Partial<Record<string, string>> = {
   holder: '--holder',
   runId: '--once',
   bearerToken: 'The bearer token',
-  'be a Buffer with the content of': 'name',
 };
 
 /** Runs a check of the library's or of Node's, and turns its complaint into a usage error. */

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { losesWritesAlone } from '../../../lib/store/cluster/release';
 import { dockerAnswers, startContainer } from './containers';
 import { programFromSuite } from './debian-suite';
 import { findProgram, NotInstalledError, type Program, programAt } from './programs';
@@ -28,17 +29,12 @@ const NO_SETTINGS = { ETCD_BIN_DIR: undefined, ETCD_IMAGE: undefined, ETCD_SUITE
 const PACKAGES = { debian: ['etcd-server', 'etcd-client'], conda: ['etcd'] };
 const SAFE_RELEASES = 'etcd 3.4.21, 3.5.5 or later';
 
-/**
- * Whether the release that `text` names can, as a single member that crashes, give one revision to
- * two holders.
- */
-function repeatsRevisions(text: string): boolean {
-  const [, minor, patch] = (/(?:Version: |:v)3\.(\d+)\.(\d+)/.exec(text) ?? []).map(Number);
-  return minor! < 4 || (minor === 4 && patch! < 21) || (minor === 5 && patch! < 5);
-}
+/** Judges the release that the output of `etcd --version`, or the tag of an image, names. */
+const isUnsafeAlone = (text: string) =>
+  losesWritesAlone(/(?:Version: |:v)(\S+)/.exec(text)?.[1] ?? '');
 
 function refuseAlone(release: string, source: string): void {
-  if (!repeatsRevisions(release)) return;
+  if (!isUnsafeAlone(release)) return;
   throw new Error(`A single member of ${source} can grant a token twice. Use ${SAFE_RELEASES}.`);
 }
 
@@ -48,7 +44,7 @@ const versionOf = (etcd: Program) => etcd.run(['--version'], { env: NO_SETTINGS 
 async function findEtcd(): Promise<Program> {
   try {
     return await findProgram('etcd', PACKAGES, async (etcd) => {
-      return !repeatsRevisions(await versionOf(etcd));
+      return !isUnsafeAlone(await versionOf(etcd));
     });
   } catch {
     return programFromSuite('etcd', 'stable', PACKAGES.debian).catch((cause) => {
