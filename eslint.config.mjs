@@ -3,7 +3,7 @@ import { defineConfig } from 'eslint/config';
 import ts from 'typescript-eslint';
 
 /** The folders of lib/, top to bottom. A folder imports only from those below it. */
-const LAYERS = ['cli', 'http', 'testing', 'fencing', 'locks', 'queue', 'lease', 'requests', 'store'];
+const LAYERS = ['cli', 'http', 'testing', 'fencing', 'locks', 'queue', 'lease', 'batch', 'requests', 'store'];
 
 const layering = LAYERS.map((layer, index) => {
   const above = ['index', ...LAYERS.slice(0, index)].join('|');

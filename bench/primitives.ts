@@ -25,8 +25,8 @@ const FORMS: Record<string, (client: LockClient) => Promise<unknown>> = {
     const lock = new Lock(client, 'reentrant', { reentrant: true });
     return lock.withLock(() => lock.withLock(work));
   },
-  'once, new ids': (client) => new Lock(client, 'new').once(`run-${++turn}`, work),
-  'once, skipped': (client) => new Lock(client, 'old').once('run', work),
+  'once, new ids': (client) => new Lock(client, 'new').runOnce(`run-${++turn}`, work),
+  'once, skipped': (client) => new Lock(client, 'old').runOnce('run', work),
 };
 
 type Term = (candidate: number, lead: () => Promise<void>) => Promise<unknown>;

@@ -1,10 +1,12 @@
+import { bootTimeClock, SYSTEM_SOURCES } from './boot-time';
+
 export interface Timer {
   cancel(): void;
 }
 
 /** Time, as the library sees it. */
 export interface Clock {
-  /** Monotonic milliseconds. */
+  /** Monotonic milliseconds, which go on while the machine is suspended. */
   now(): number;
   /** Calls back after `ms`, or a little sooner. Keeps the process alive meanwhile. */
   after(ms: number, callback: () => void): Timer;
@@ -19,7 +21,7 @@ const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** Looks the globals up at each use, so that it follows fake timers. */
 export const systemClock: Clock = {
-  now: () => performance.now(),
+  now: bootTimeClock(SYSTEM_SOURCES),
   after(ms, callback) {
     const timeout = setTimeout(callback, Math.min(Math.max(Math.ceil(ms), 1), MAX_TIMER_MS));
     return { cancel: () => clearTimeout(timeout) };
@@ -27,16 +29,16 @@ export const systemClock: Clock = {
   defer: (callback) => void setImmediate(callback),
 };
 
-/** One timer for many deadlines: it rings once, at the earliest time asked for and never before. */
+/** One timer for many deadlines: it calls back once, at the earliest time asked for and never before. */
 export class Alarm {
   readonly #clock: Clock;
-  readonly #ring: () => void;
+  readonly #callback: () => void;
   #at = Infinity;
   #timer: Timer | undefined;
 
-  constructor(clock: Clock, ring: () => void) {
+  constructor(clock: Clock, callback: () => void) {
     this.#clock = clock;
-    this.#ring = ring;
+    this.#callback = callback;
   }
 
   ringBy(at: number): void {
@@ -46,7 +48,7 @@ export class Alarm {
     this.#timer = this.#clock.after(at - this.#clock.now(), () => {
       this.cancel();
       if (this.#clock.now() < at) this.ringBy(at);
-      else this.#ring();
+      else this.#callback();
     });
   }
 
@@ -55,4 +57,16 @@ export class Alarm {
     this.#timer = undefined;
     this.#at = Infinity;
   }
+}
+
+/** Waits for `work`, but for no longer than `ms`. It goes on in the background afterwards. */
+export function waitAtMost(clock: Clock, ms: number, work: Promise<unknown>): Promise<void> {
+  return new Promise((resolve) => {
+    const timer = clock.after(ms, resolve);
+    const done = () => {
+      timer.cancel();
+      resolve();
+    };
+    work.then(done, done);
+  });
 }

@@ -9,6 +9,7 @@ export {
   LockUnavailableError,
   WriteUnknownError,
   type LockName,
+  type LossDetails,
   type LossReason,
 } from './errors';
 export type { Content } from './fencing/content';
@@ -34,8 +35,9 @@ export { fileTarget, type FileTarget } from './fencing/targets/file';
 export { fencedTimestamps, type TimestampOptions } from './fencing/timestamps';
 export type { NamedToken } from './fencing/token-holder';
 export { FencedWriter, type OpenOptions, type Written } from './fencing/writer';
-export type { WaitOptions } from './locks/acquire';
+export type { WaitOptions } from './locks/call-options';
 export { LockClient, type CloseOptions, type LockClientOptions } from './locks/client';
+export type { LeaseOptions } from './locks/config';
 export {
   Election,
   type CampaignOptions,
@@ -43,9 +45,11 @@ export {
   type ObserveOptions,
 } from './locks/election';
 export type { Leader } from './locks/election-leader';
-export type { LockEventPayloads, LockEvents } from './locks/events';
+export type { ClientEvents, LockEmitter, LockEventPayloads, LockEvents } from './locks/events';
 export type { Hold } from './locks/hold';
 export { Lock, type AcquireOptions, type LockOptions, type ModeOptions } from './locks/lock';
-export type { OnceOptions, OnceResult } from './locks/once';
+export type { OnceOptions, OnceResult } from './locks/run-once';
 export { Semaphore, type SemaphoreOptions } from './locks/semaphore';
 export type { EntryInfo, LockState, NamedLockState } from './queue/inspect';
+export type { RequestOptions } from './requests/deadline';
+export type { Credentials, EtcdOptions } from './store/options';

@@ -53,7 +53,7 @@ for (const suite of [undefined, 'forky']) {
       const client = connect();
       const lock = new Lock(client, ['a', 'b']);
       const write = () =>
-        lock.once('id', async (hold) => {
+        lock.runOnce('id', async (hold) => {
           const writer = await FencedWriter.open(hold, etcdTarget(client));
           await writer.write([{ put: 'data/key', value: 'written' }]);
         });

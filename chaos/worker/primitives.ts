@@ -53,7 +53,7 @@ export const primitives: Record<Primitive, () => Promise<unknown>> = {
     const firing = Math.ceil(now() / CRON_MS);
     await sleep(firing * CRON_MS - now());
     const runId = String(firing);
-    const result = await cron.once(runId, async (hold) => {
+    const result = await cron.runOnce(runId, async (hold) => {
       record({ is: 'run', runId, token: hold.token });
       await witness(hold, 'exclusive');
       return hold.token;

@@ -70,7 +70,7 @@ export async function run(client: LockClient, { name, argv, flags }: Invocation,
   try {
     if (runId === undefined) {
       await lock.withLock(job.run, { ...wait, mode: flags.shared ? 'shared' : 'exclusive' });
-    } else if (!(await lock.once(runId, job.run, { ...wait, keepMs })).ran) {
+    } else if (!(await lock.runOnce(runId, job.run, { ...wait, keepMs })).ran) {
       const text = `Run ${shown(runId)} of ${shown(name)} has succeeded already.`;
       output.note({ event: 'skipped', name, id: runId }, text);
     }

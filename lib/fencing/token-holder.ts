@@ -35,7 +35,7 @@ export function exclusiveControlOf(hold: unknown): HoldControl | undefined {
  */
 export class TokenHolder {
   readonly fence: Fence;
-  readonly #hold: (HoldControl & { confirm?(signal: AbortSignal): Promise<void> }) | undefined;
+  readonly #hold: HoldControl | undefined;
 
   constructor(hold: NamedToken | null | undefined) {
     if (typeof hold !== 'object' || hold === null || !('token' in (hold as object))) {
@@ -82,7 +82,7 @@ export class TokenHolder {
         stop.abort(ended);
       }
     };
-    const confirmHeld = hold?.confirm?.bind(hold, stop.signal);
+    const confirmHeld = hold?.confirm.bind(hold, stop.signal);
     try {
       const result = await request({ signal: stop.signal, progress, confirmHeld });
       hold?.progress();

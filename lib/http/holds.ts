@@ -1,9 +1,15 @@
-import { PROOF_OF_MAJORITY } from '../lease/renewal';
+import { Batcher } from '../batch/batcher';
+import { waitAtMost } from '../clock';
+import { DetachedLease } from '../lease/detached-lease';
 import type { ClientContext } from '../locks/client-context';
-import { Batcher } from '../queue/batcher';
-import { encodeLabel, labelOf, type Label } from '../queue/claim';
-import { readFront } from '../queue/parts';
-import type { Compare, LeaseId, Read, KeyValue } from '../store/store';
+import { acquire } from '../queue/acquire';
+import type { EntryOwner } from '../queue/entry';
+import { encodeEntryValue, entryValueOf, type EntryValue } from '../queue/entry-value';
+import { entryKey } from '../queue/keys';
+import { EXCLUSIVE } from '../queue/mode';
+import { readFront } from '../queue/reads';
+import { absent, unchanged } from '../store/compares';
+import { FAILOVER_MS, failedAs, type Compare, type KeyValue, type Read } from '../store/store';
 
 /** How a caller names its hold. */
 export interface HoldId {
@@ -12,49 +18,119 @@ export interface HoldId {
   readonly token: number;
 }
 
-interface Found {
-  readonly row: KeyValue;
-  readonly label: Label & { readonly seconds: number };
+export interface TakeRequest {
+  readonly name: string;
+  readonly holder: string;
+  readonly seconds: number;
+  readonly signal: AbortSignal;
 }
 
-function unchanged({ key, modRevision }: KeyValue): Compare {
-  return { key, revision: 'mod', is: '=', value: modRevision };
+/** An entry on a lease of its own, which has all of its `seconds` left. */
+export interface DetachedHold {
+  readonly token: number;
+  readonly seconds: number;
+  readonly lease: DetachedLease;
 }
 
-/** Renews and releases detached holds, from nothing but what is in etcd. */
+/** A waiter outlasts its server by this long at most, whatever `seconds` it has asked for. */
+const WAITER_TTL_MS = 10_000;
+
+/** Keeps an entry alive from its grant until it is on a lease of its own. */
+const WHILE_DETACHING: EntryOwner = {
+  onTimer: () => Infinity,
+  wake: () => undefined,
+  onLeaseEnded: () => undefined,
+};
+
+/** Takes, renews and releases holds on detached leases, from nothing but what is in etcd. */
 export class DetachedHolds {
   /** Not the client's, where a renewal's read could wait behind a flood of joins. */
-  readonly #batcher: Batcher;
+  readonly #reader: Batcher;
 
-  constructor(private readonly core: ClientContext) {
-    this.#batcher = new Batcher(core.requester);
+  constructor(private readonly context: ClientContext) {
+    this.#reader = new Batcher(context.requester);
   }
 
   /** The entry at the front of a lock's queue, which holds it. */
-  async front(name: string): Promise<KeyValue | undefined> {
-    return (await this.#read(readFront(this.core.keys.queue(name))))[0];
+  async front(name: string, signal?: AbortSignal): Promise<KeyValue | undefined> {
+    return (await this.#read(readFront(this.context.keys.queue(name)), signal))[0];
   }
 
   queue(name: string): Promise<readonly KeyValue[]> {
-    return this.#read({ op: 'read', ...this.core.keys.queue(name) });
+    return this.#read({ op: 'read', ...this.context.keys.queue(name) });
   }
 
   /** The whole seconds that an entry has left unless it is renewed. Null where it has no lease. */
-  async secondsLeft({ lease }: KeyValue): Promise<number | null> {
-    if (lease === '0') return null;
-    const state = await this.core.requester.call((store, timeoutMs) =>
-      store.describe(lease, timeoutMs),
+  async secondsLeft(entry: KeyValue): Promise<number | null> {
+    return entry.lease === '0' ? null : await this.#leaseOf(entry).remainingSeconds();
+  }
+
+  /** Resolves to undefined, having left nothing in etcd, where the lock's queue is not empty. */
+  takeIfFree({ name, holder, seconds, signal }: TakeRequest): Promise<DetachedHold | undefined> {
+    const queue = this.context.keys.queue(name);
+    const keyOn = ({ id }: DetachedLease) => entryKey(queue, BigInt(id).toString(16), 0);
+    const value = { holder, mode: EXCLUSIVE, queuedAt: Date.now() };
+    return this.#putOnNewLease({ keyOn, value, when: absent(queue), seconds, signal });
+  }
+
+  /**
+   * Waits in the queue as any caller of the client does, and at the grant moves the entry to a lease
+   * of its own. Resolves to undefined where the entry was lost in between.
+   */
+  async takeInTurn(request: TakeRequest, timeoutMs: number): Promise<DetachedHold | undefined> {
+    const { name, holder, seconds, signal } = request;
+    const ttlMs = Math.min(seconds * 1000, WAITER_TTL_MS);
+    const wait = {
+      name,
+      names: [name],
+      mode: EXCLUSIVE,
+      holder,
+      ttlMs,
+      waits: true,
+      detachable: true,
+    };
+    const { entry, token } = await acquire(
+      this.context.queues,
+      { ...wait, timeoutMs, signal },
+      (entry, token) => {
+        entry.handOverTo(WHILE_DETACHING);
+        return { entry, token };
+      },
     );
-    return state?.remainingSeconds ?? 0;
+    try {
+      for await (const version of this.#versions(name, token)) {
+        const hold = await this.#move(version, seconds, signal);
+        if (hold) {
+          entry.detach();
+          return hold;
+        }
+      }
+      return undefined;
+    } finally {
+      void entry.leave();
+    }
   }
 
   /** Resolves to the seconds that the hold now has, or to undefined where it is not held. */
-  async renew(id: HoldId, seconds?: number): Promise<number | undefined> {
-    for await (const { row, label } of this.#versions(id)) {
-      const granted = await (seconds === undefined || seconds === label.seconds
-        ? this.#keepAlive({ row, label })
-        : this.#move({ row, label }, seconds));
-      if (granted !== undefined) return granted;
+  async renew(id: HoldId, asked?: number): Promise<number | undefined> {
+    for await (const entry of this.#versions(id.name, id.token)) {
+      const { holder, seconds, term = 0 } = entryValueOf(entry);
+      // An entry that is not detached may share its lease with others.
+      if (holder !== id.holder || seconds === undefined) break;
+      const resized = asked !== undefined && asked !== seconds;
+      const renewal = resized ? undefined : await this.#leaseOf(entry).renew(entry);
+      if (renewal?.is === 'gone') continue;
+      if (renewal && renewal.term <= term) return seconds;
+      // A lease's TTL is fixed. And one from before an election can be revoked by the old leader.
+      try {
+        const moved = await this.#move(entry, asked ?? seconds);
+        if (!moved) continue;
+        this.discard(this.#leaseOf(entry));
+        return moved.seconds;
+      } catch (error) {
+        if (renewal && failedAs((error as Error).cause, 'no-space')) return seconds;
+        throw error;
+      }
     }
     return undefined;
   }
@@ -62,67 +138,71 @@ export class DetachedHolds {
   /** Resolves to whether the hold was there to release. */
   async release(id: HoldId): Promise<boolean> {
     let held = false;
-    for await (const { row } of this.#versions(id)) {
-      await this.#revoke(row.lease);
+    for await (const entry of this.#versions(id.name, id.token)) {
+      const { holder, seconds } = entryValueOf(entry);
+      if (holder !== id.holder || seconds === undefined) break;
+      await this.#leaseOf(entry).revoke();
       held = true;
     }
     return held;
   }
 
-  /**
-   * The hold's entry, and then the entry again each time that another request has moved it to a new
-   * lease meanwhile. An entry that is not detached may share its lease, so it is never offered.
-   */
-  async *#versions({ name, holder, token }: HoldId): AsyncGenerator<Found> {
+  /** A client that is closing gives the revocation a moment, as it does for its own leases. */
+  discard(lease: DetachedLease): void {
+    const { context } = this;
+    context.finishBeforeClose(waitAtMost(context.requester.clock, FAILOVER_MS, lease.discard()));
+  }
+
+  /** The entry that holds with this token, and then again each time that it has moved meanwhile. */
+  async *#versions(name: string, token: number): AsyncGenerator<KeyValue> {
     for (let seen = 0; ;) {
-      const row = await this.front(name);
-      if (row?.createRevision !== token || row.modRevision === seen) return;
-      const { seconds, ...label } = labelOf(row);
-      if (label.holder !== holder || seconds === undefined) return;
-      seen = row.modRevision;
-      yield { row, label: { ...label, seconds } };
+      const entry = await this.front(name);
+      if (entry?.createRevision !== token || entry.modRevision === seen) return;
+      seen = entry.modRevision;
+      yield entry;
     }
   }
 
-  /** A leader that is cut off still acknowledges keepalives, so a majority has to confirm this. */
-  #keepAlive({ row, label }: Found): Promise<number | undefined> {
-    const proof = { ...PROOF_OF_MAJORITY, when: [unchanged(row)] };
-    return this.core.requester.call(async (store, timeoutMs) => {
-      if (!(await store.keepAlive(row.lease, timeoutMs))) return undefined;
-      return (await store.txn(proof, timeoutMs)).succeeded ? label.seconds : undefined;
+  #move(entry: KeyValue, seconds: number, signal?: AbortSignal): Promise<DetachedHold | undefined> {
+    const value = entryValueOf(entry);
+    return this.#putOnNewLease({
+      keyOn: () => entry.key,
+      value,
+      when: unchanged(entry),
+      seconds,
+      signal,
     });
   }
 
-  /** A lease's TTL is fixed, so the key moves to a new one. Its create revision stays. */
-  async #move({ row, label }: Found, seconds: number): Promise<number | undefined> {
-    const { requester: link } = this.core;
-    const lease = await link.call((store, timeoutMs) => store.grant(seconds, timeoutMs));
-    const value = encodeLabel({ ...label, seconds: lease.ttlSeconds });
-    const { succeeded, results } = await link.call((store, timeoutMs) =>
-      store.txn(
-        {
-          when: [unchanged(row)],
-          success: [{ op: 'put', key: row.key, value, lease: lease.id }],
-          failure: [{ op: 'read', key: row.key }],
-        },
-        timeoutMs,
-      ),
-    );
-    // An attempt whose reply was lost may have moved it.
-    const moved = succeeded || results[0]?.rows[0]?.lease === lease.id;
-    this.#revoke(moved ? row.lease : lease.id).catch(() => undefined); // It is empty, and lapses.
-    return moved ? lease.ttlSeconds : undefined;
+  async #putOnNewLease(put: {
+    keyOn: (lease: DetachedLease) => string;
+    value: EntryValue;
+    when: Compare;
+    seconds: number;
+    /** Of the request that takes the hold. A renewal has none. */
+    signal: AbortSignal | undefined;
+  }): Promise<DetachedHold | undefined> {
+    const { lease, granted } = await DetachedLease.grant(this.context.requester, put.seconds);
+    const { ttlSeconds: seconds, term } = granted;
+    const value = encodeEntryValue({ ...put.value, seconds, term });
+    try {
+      const token = await lease.attach(put.keyOn(lease), value, put.when, put.signal);
+      if (token !== undefined) return { token, seconds, lease };
+    } catch (error) {
+      // The entry may be on the new lease, where it must stay if its caller has the token already.
+      if (put.signal) this.discard(lease);
+      throw error;
+    }
+    this.discard(lease);
+    return undefined;
+  }
+
+  #leaseOf(entry: KeyValue): DetachedLease {
+    return new DetachedLease(this.context.requester, entry.lease);
   }
 
   /** Every request starts with a read, so those that arrive together share a transaction. */
-  async #read(read: Read): Promise<readonly KeyValue[]> {
-    const snapshot = await this.core.requester.serve((wanted) =>
-      this.#batcher.read([read], wanted),
-    );
-    return snapshot?.view[0] ?? [];
-  }
-
-  #revoke(lease: LeaseId): Promise<void> {
-    return this.core.requester.call((store, timeoutMs) => store.revoke(lease, timeoutMs));
+  async #read(read: Read, signal?: AbortSignal): Promise<readonly KeyValue[]> {
+    return (await this.#reader.query([read], { signal })).found[0] ?? [];
   }
 }

@@ -2,16 +2,9 @@ import { LockHeldError, quote } from '../errors';
 import type { ClientContext } from '../locks/client-context';
 import { stateOf, type EntryInfo } from '../queue/inspect';
 import type { KeyValue } from '../store/store';
-import { DetachedHolds, type HoldId } from './holds';
+import { DetachedHolds, type DetachedHold, type HoldId, type TakeRequest } from './holds';
 import { fieldsOf } from './input';
 import { Problem, type Reply } from './problems';
-import { discard, take, type Wish } from './take';
-
-/**
- * After a wait, a lease that is older than this is renewed, so that its caller has all of it. One
- * who did not wait counts from its request, which came before the lease.
- */
-const FRESH_MS = 100;
 
 const summary = ({ holder, token }: EntryInfo) => ({ holder, token });
 
@@ -29,32 +22,21 @@ export class Operations {
   #waiters = 0;
 
   constructor(
-    private readonly core: ClientContext,
+    private readonly context: ClientContext,
     private readonly maxWaiters: number,
   ) {
-    this.#holds = new DetachedHolds(core);
+    this.#holds = new DetachedHolds(context);
   }
 
   /** `gone` aborts when the caller disconnects. */
   async acquire(name: string, body: unknown, gone: AbortSignal): Promise<Reply> {
     const { holder, seconds, wait = 0 } = fieldsOf(body, ['holder', 'seconds'], ['wait']);
-    const wish = { name, holder, seconds, waitMs: wait * 1000, signal: gone };
-    // One read refuses a try that would otherwise cost a lease and three writes.
-    const front = wait === 0 ? await this.#holds.front(name) : undefined;
-    if (front) throw await this.#held(front);
-
-    const { token, lease } = await this.#take(wish);
-    try {
-      const age = this.core.requester.clock.now() - lease.sentAt;
-      if (wait > 0 && age > FRESH_MS && !(await this.#holds.renew({ name, holder, token }))) {
-        throw await this.#held(await this.#holds.front(name));
-      }
-      gone.throwIfAborted();
-    } catch (error) {
-      discard(this.core, [lease]);
-      throw error;
-    }
-    return { status: 201, body: { token, expires_in: lease.timing.ttlMs / 1000 } };
+    const request = { name, holder, seconds, signal: gone };
+    const hold = await (wait > 0 ? this.#takeWithin(request, wait * 1000) : this.#takeNow(request));
+    if (!hold) throw await this.#held(await this.#holds.front(name));
+    if (gone.aborted) this.#holds.discard(hold.lease);
+    gone.throwIfAborted();
+    return { status: 201, body: { token: hold.token, expires_in: hold.seconds } };
   }
 
   async renew(name: string, body: unknown): Promise<Reply> {
@@ -71,34 +53,43 @@ export class Operations {
   }
 
   async inspect(name: string): Promise<Reply> {
-    const rows = await this.#holds.queue(name);
-    const { holders, waiters } = stateOf(rows);
+    const entries = await this.#holds.queue(name);
+    const { holders, waiters } = stateOf(entries);
     const [first, ...others] = holders;
-    const row = rows.find(({ createRevision }) => createRevision === first?.token);
+    const entry = entries.find(({ createRevision }) => createRevision === first?.token);
     const body = {
       holder: first?.holder ?? null,
       token: first?.token ?? null,
-      expires_in: row ? await this.#holds.secondsLeft(row) : null,
+      expires_in: entry ? await this.#holds.secondsLeft(entry) : null,
       shared_with: others.map(summary),
       waiters: waiters.map(summary),
     };
     return { status: 200, body };
   }
 
-  async #take(wish: Wish): ReturnType<typeof take> {
-    const waiters = wish.waitMs > 0 ? 1 : 0;
-    if (this.#waiters + waiters > this.maxWaiters) {
+  /** One read refuses a try that would otherwise cost a lease and three writes. */
+  async #takeNow(request: TakeRequest): Promise<DetachedHold | undefined> {
+    this.context.queues.throwIfClosing();
+    const front = await this.#holds.front(request.name, request.signal);
+    return front ? undefined : await this.#holds.takeIfFree(request);
+  }
+
+  async #takeWithin(request: TakeRequest, waitMs: number): Promise<DetachedHold | undefined> {
+    if (this.#waiters >= this.maxWaiters) {
       const detail = `This server lets ${this.maxWaiters} requests wait at a time.`;
       throw new Problem('too-many-waiters', detail, { 'Retry-After': 1 });
     }
-    this.#waiters += waiters;
+    const { clock, limits } = this.context.queues;
+    const giveUpAt = clock.now() + waitMs;
+    this.#waiters++;
     try {
-      return await take(this.core, wish);
+      const hold = limits.callersOf(request.name) > 0 ? undefined : await this.#takeNow(request);
+      return hold ?? (await this.#holds.takeInTurn(request, Math.max(giveUpAt - clock.now(), 1)));
     } catch (error) {
-      if (!(error instanceof LockHeldError)) throw error;
-      throw await this.#held(await this.#holds.front(wish.name));
+      if (error instanceof LockHeldError) return undefined;
+      throw error;
     } finally {
-      this.#waiters -= waiters;
+      this.#waiters--;
     }
   }
 

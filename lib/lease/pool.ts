@@ -1,70 +1,84 @@
+import { LinkedList } from '../linked-list';
+import type { Deadline } from '../requests/deadline';
 import { failedAs } from '../store/store';
-import { Lease, type LeaseContext } from './lease';
+import type { LeaseContext } from './context';
+import { Lease } from './lease';
+import type { LeaseMember } from './member';
 import { timingOf } from './timing';
 
-/** Told that a lease was granted, or why none can be. */
-export type GrantListener = (error?: unknown) => void;
-
 /** The leases of one TTL. Entries share them, so that one keepalive serves many. */
-export class LeasePool {
-  readonly leases = new Set<Lease>();
-  readonly #context: LeaseContext;
-  readonly #ttlMs: number;
-  readonly #listeners = new Set<GrantListener>();
-  #current: Lease | undefined;
+export class LeasePool<Member extends LeaseMember> {
+  readonly #leases = new Set<Lease<Member>>();
+  /** The callers that wait for the next lease. */
+  readonly #waiting = new LinkedList<Deadline>();
+  #current: Lease<Member> | undefined;
   #granting: Promise<void> | undefined;
 
-  constructor(context: LeaseContext, ttlMs: number) {
-    this.#context = context;
-    this.#ttlMs = ttlMs;
+  constructor(
+    private readonly context: LeaseContext,
+    private readonly ttlMs: number,
+  ) {}
+
+  get leases(): ReadonlySet<Lease<Member>> {
+    return this.#leases;
   }
 
   /** A lease that can take `keys` more keys right now. */
-  find(keys: number, now: number): Lease | undefined {
-    const most = this.#context.link.store.keysPerLease - keys;
-    const fits = (lease: Lease) => lease.tenants.size <= most && lease.admits(now);
+  find(keys: number): Lease<Member> | undefined {
+    const { store, clock } = this.context.requester;
+    const now = clock.now();
+    const fits = (lease: Lease<Member>) =>
+      lease.members.size + keys <= store.keysPerLease && lease.acceptsMembers(now);
     if (this.#current && fits(this.#current)) return this.#current;
     // The caller who asked for the next lease has just been through these.
     if (this.#granting) return undefined;
-    for (const lease of this.leases) {
+    for (const lease of this.#leases) {
       if (fits(lease)) return (this.#current = lease);
-      if (lease.tenants.size === 0 && !lease.valid(now)) this.leases.delete(lease);
+      if (lease.members.size === 0 && !lease.checkExpiry(now)) this.#leases.delete(lease);
     }
     return undefined;
   }
 
-  /** Calls back when the grant that is under way has ended, if there is one. */
-  afterGrant(callback: () => void): void {
-    void this.#granting?.then(callback);
-  }
-
-  /** Asks for one more lease on behalf of all who listen, and returns how to stop listening. */
-  request(listener: GrantListener): () => void {
-    this.#listeners.add(listener);
-    this.#granting ??= this.#grant();
-    return () => this.#listeners.delete(listener);
+  /** Adds a lease, one for all who ask meanwhile. Others may fill it first, so `find` comes again. */
+  async grow(deadline: Deadline): Promise<void> {
+    const node = this.#waiting.push(deadline);
+    try {
+      await deadline.race((this.#granting ??= this.#grant()));
+    } finally {
+      this.#waiting.remove(node);
+    }
   }
 
   async #grant(): Promise<void> {
-    const { link } = this.#context;
-    let failure: unknown;
+    const { requester } = this.context;
+    const { failoverMs } = timingOf(this.ttlMs);
     try {
-      await link.retryWhile(
+      const lease = await requester.retryWhile(
         async (store) => {
-          const sentAt = link.clock.now();
-          const { callTimeoutMs } = timingOf(this.#ttlMs);
-          const { id, ttlSeconds } = await store.grant(this.#ttlMs / 1000, callTimeoutMs);
-          this.leases.add(new Lease(this.#context, id, timingOf(ttlSeconds * 1000), sentAt));
+          const sentAt = requester.clock.now();
+          const granted = await store
+            .grant(this.ttlMs / 1000, failoverMs)
+            .catch((error: unknown) => {
+              if (failedAs(error, 'unanswered')) this.#attemptFailed((error as Error).message);
+              throw error;
+            });
+          return new Lease<Member>(this.context, granted, sentAt);
         },
-        () => this.#listeners.size > 0,
+        () => this.#waiting.first !== undefined,
       );
+      this.#leases.add(lease);
+      if (!lease.acceptsMembers(requester.clock.now())) {
+        this.#attemptFailed('each lease took over half its TTL to arrive, so raise ttlMs');
+      }
     } catch (error) {
       // Those who came after the last caller gave up ask again.
-      if (!failedAs(error, 'unanswered')) failure = error;
+      if (!failedAs(error, 'unanswered')) throw error;
+    } finally {
+      this.#granting = undefined;
     }
-    this.#granting = undefined;
-    const listeners = [...this.#listeners];
-    this.#listeners.clear();
-    for (const listener of listeners) listener(failure);
+  }
+
+  #attemptFailed(problem: string): void {
+    for (const deadline of this.#waiting.toArray()) deadline.attemptFailed(problem);
   }
 }

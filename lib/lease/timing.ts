@@ -7,8 +7,8 @@ export interface Timing {
   readonly validityMs: number;
   /** From one renewal to the next, and from the loss of a hold to the deletion of its entry. */
   readonly periodMs: number;
-  /** Short enough to leave time for another member within the TTL. */
-  readonly callTimeoutMs: number;
+  /** How long a silent member is waited for. It leaves time to reach another within the TTL. */
+  readonly failoverMs: number;
   /** How long a release is waited for. It goes on in the background after that. */
   readonly releaseMs: number;
 }
@@ -17,12 +17,12 @@ export interface Timing {
 const USUAL_MIN_TTL_MS = 2000;
 
 export function timingOf(ttlMs: number): Timing {
-  const callTimeoutMs = Math.min(Math.max(ttlMs, USUAL_MIN_TTL_MS) / 4, FAILOVER_MS);
+  const failoverMs = Math.min(Math.max(ttlMs, USUAL_MIN_TTL_MS) / 4, FAILOVER_MS);
   return {
     ttlMs,
     validityMs: ttlMs - Math.max(ttlMs / 10, 200),
     periodMs: ttlMs / 3,
-    callTimeoutMs,
-    releaseMs: callTimeoutMs * 2.5,
+    failoverMs,
+    releaseMs: failoverMs * 2.5,
   };
 }

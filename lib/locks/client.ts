@@ -12,12 +12,14 @@ import { systemClock, type Clock } from '../clock';
 import type { LockName } from '../errors';
 import type { LockState, NamedLockState } from '../queue/inspect';
 import { Keys } from '../queue/keys';
+import type { RequestOptions } from '../requests/deadline';
 import { EtcdStore } from '../store/etcd-store';
 import { Requester } from '../requests/requester';
 import type { EtcdOptions } from '../store/options';
 import type { Store } from '../store/store';
+import { checkRequestOptions } from './call-options';
 import { ClientContext } from './client-context';
-import { LockEmitter } from './events';
+import { limitEvents, LOCK_EVENTS, LockEmitter, type ClientEvents } from './events';
 import { logForm } from './log-form';
 
 /** How to reach etcd, and what the client calls itself and its keys there. */
@@ -53,18 +55,18 @@ const OPTIONS = [
 ];
 const MAX_PREFIX_BYTES = 256;
 
-const cores = new WeakMap<object, ClientContext>();
+const contexts = new WeakMap<object, ClientContext>();
 
 /** @internal */
 export function contextOf(client: LockClient): ClientContext {
-  const core = cores.get(client);
-  if (!core) throw new TypeError('client must be a LockClient.');
-  return core;
+  const context = contexts.get(client);
+  if (!context) throw new TypeError('client must be a LockClient.');
+  return context;
 }
 
 /** Owns the connections to etcd and the leases. One for each process is usual. */
-export class LockClient extends LockEmitter implements AsyncDisposable {
-  readonly #core: ClientContext;
+export class LockClient extends LockEmitter<ClientEvents> implements AsyncDisposable {
+  readonly #context: ClientContext;
   #closed: Promise<void> | undefined;
 
   /** Checks the options and does no I/O. */
@@ -81,29 +83,47 @@ export class LockClient extends LockEmitter implements AsyncDisposable {
     checkHolder(holder);
     checkNumber('unavailableTimeoutMs', unavailableTimeoutMs, { min: 1 });
     const { store, clock } = backend ?? { store: new EtcdStore(options), clock: systemClock };
-    const link = new Requester(store, clock, unavailableTimeoutMs);
-    this.#core = new ClientContext(this, link, new Keys(prefix), holder);
-    cores.set(this, this.#core);
+    const requester = new Requester(store, clock, unavailableTimeoutMs);
+    this.#context = new ClientContext(this, requester, new Keys(prefix), holder);
+    contexts.set(this, this.#context);
   }
 
   /** Who holds a lock and who waits for it, in queue order. */
-  async inspect(name: string): Promise<LockState> {
-    return this.#core.inspector.inspect(checkText('name', name));
+  async inspect(name: string, options: RequestOptions = {}): Promise<LockState> {
+    return this.#context.inspector.inspect(
+      checkText('name', name),
+      checkRequestOptions('inspect', options),
+    );
   }
 
-  /** Every lock that has a holder or a waiter, read in pages. */
-  list(): AsyncIterableIterator<NamedLockState> {
-    return this.#core.inspector.list();
+  /** Every lock that has a holder or a waiter, read in pages. `timeoutMs` bounds each page. */
+  list(options: RequestOptions = {}): AsyncIterableIterator<NamedLockState> {
+    return this.#context.inspector.list(checkRequestOptions('list', options));
   }
 
   /** Whether `token` holds the lock now. It may not a moment later: only a fence is proof. */
-  async isCurrent(name: LockName, token: number): Promise<boolean> {
-    return this.#core.inspector.isCurrent(checkNames(name), checkToken(token));
+  async isCurrent(name: LockName, token: number, options: RequestOptions = {}): Promise<boolean> {
+    checkRequestOptions('isCurrent', options);
+    return this.#context.inspector.isCurrent(checkNames(name), checkToken(token), options);
   }
 
   /** Removes the entry with this token and no other. False where it is already gone. */
-  async forceRelease(name: LockName, token: number): Promise<boolean> {
-    return this.#core.inspector.forceRelease(checkNames(name), checkToken(token));
+  async forceRelease(
+    name: LockName,
+    token: number,
+    options: RequestOptions = {},
+  ): Promise<boolean> {
+    checkRequestOptions('forceRelease', options);
+    return this.#context.inspector.forceRelease(checkNames(name), checkToken(token), options);
+  }
+
+  /** Resolves where etcd has a majority and lets this client read its prefix. For a readiness probe. */
+  async ping(options: RequestOptions = {}): Promise<void> {
+    const { queues, keys } = this.#context;
+    await queues.batcher.query(
+      [{ op: 'read', key: keys.prefix }],
+      checkRequestOptions('ping', options),
+    );
   }
 
   /**
@@ -114,7 +134,7 @@ export class LockClient extends LockEmitter implements AsyncDisposable {
     checkOptions('close', options, ['graceMs']);
     const { graceMs = 10_000 } = options;
     checkNumber('graceMs', graceMs, { min: 0 });
-    await (this.#closed ??= this.#core.close(graceMs));
+    await (this.#closed ??= this.#context.close(graceMs));
   }
 
   /** Closes the client, with the default grace. */
@@ -124,7 +144,8 @@ export class LockClient extends LockEmitter implements AsyncDisposable {
 
   /** @internal */
   [inspect.custom](): string {
-    const { requester: link, keys, holder } = this.#core;
-    return logForm('LockClient', { hosts: link.store.hosts, prefix: keys.prefix, holder });
+    const { requester, keys, holder } = this.#context;
+    return logForm('LockClient', { hosts: requester.store.hosts, prefix: keys.prefix, holder });
   }
 }
+limitEvents(LockClient.prototype, [...LOCK_EVENTS, 'connected', 'disconnected']);

@@ -2,7 +2,7 @@ import { checkNames, checkNumber } from '../arguments';
 import { DAY_MS } from '../clock';
 import type { LockName } from '../errors';
 import type { ClientContext } from './client-context';
-import type { Audience, LockEmitter } from './events';
+import type { Audience, EventSource } from './events';
 import { logForm } from './log-form';
 
 /** How long a hold lasts without renewal, and without progress. */
@@ -18,7 +18,7 @@ export interface LeaseOptions {
 
 /** @internal What every hold of one lock has in common. */
 export interface LockConfig<Name extends LockName = LockName> extends Audience {
-  readonly core: ClientContext;
+  readonly context: ClientContext;
   readonly name: Name;
   /** Distinct and sorted. */
   readonly names: readonly string[];
@@ -26,14 +26,15 @@ export interface LockConfig<Name extends LockName = LockName> extends Audience {
   readonly stallTimeoutMs: number;
 }
 
+/** @internal */
 export const LEASE_OPTIONS = ['ttlMs', 'stallTimeoutMs'];
 /** @internal */
 export const TTL_MS = { min: 1000, max: DAY_MS };
 
 /** @internal Checks a lock's name and options. */
-export function termsOf<Name extends LockName>(
-  emitter: LockEmitter,
-  core: ClientContext,
+export function configOf<Name extends LockName>(
+  emitter: EventSource,
+  context: ClientContext,
   given: Name,
   options: LeaseOptions,
 ): LockConfig<Name> {
@@ -44,10 +45,10 @@ export function termsOf<Name extends LockName>(
   const ttlMs = Math.ceil(checkNumber('ttlMs', asked, TTL_MS) / 1000) * 1000;
   const { stallTimeoutMs = 3 * ttlMs } = options;
   checkNumber('stallTimeoutMs', stallTimeoutMs, { min: 1 });
-  return { emitter, core, name, names, ttlMs, stallTimeoutMs };
+  return { emitter, context, name, names, ttlMs, stallTimeoutMs };
 }
 
 /** @internal */
-export function logTerms(kind: string, { name, ttlMs, stallTimeoutMs }: LockConfig): string {
+export function logConfig(kind: string, { name, ttlMs, stallTimeoutMs }: LockConfig): string {
   return logForm(kind, { name, ttlMs, stallTimeoutMs });
 }

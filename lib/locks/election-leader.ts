@@ -1,7 +1,8 @@
 import { Alarm } from '../clock';
-import { labelOf } from '../queue/claim';
-import { readFront } from '../queue/parts';
-import { LOOK_AGAIN_MS } from '../queue/waiter';
+import { entryValueOf } from '../queue/entry-value';
+import { readFront } from '../queue/reads';
+import { READ_AGAIN_MS } from '../queue/watches';
+import type { RequestOptions } from '../requests/deadline';
 import type { KeyValue } from '../store/store';
 import type { ClientContext } from './client-context';
 
@@ -15,21 +16,24 @@ export interface Leader {
   readonly value: string | undefined;
 }
 
+/** Observers read at multiples of this, so that their reads share transactions. */
+const READ_ALIGNMENT_MS = 250;
+
 /** @internal */
 export function leaderOf(front: KeyValue | undefined): Leader | null {
   if (!front) return null;
-  const { holder, value } = labelOf(front);
+  const { holder, value } = entryValueOf(front);
   return { holder, token: front.createRevision, value };
 }
 
 /** @internal */
 export async function frontOf(
-  { requester: link, keys }: ClientContext,
+  { queues, keys }: ClientContext,
   name: string,
-  signal?: AbortSignal,
+  options: RequestOptions,
 ): Promise<KeyValue | undefined> {
-  const [rows] = await link.read([readFront(keys.queue(name))], signal);
-  return rows?.[0];
+  const { found } = await queues.batcher.query([readFront(keys.queue(name))], options);
+  return found[0]?.[0];
 }
 
 /**
@@ -37,41 +41,45 @@ export async function frontOf(
  * the client closes. The watch only says when to read, so nothing depends on etcd's history.
  */
 export async function* observeLeader(
-  core: ClientContext,
+  context: ClientContext,
   name: string,
-  signal: AbortSignal | undefined,
+  { timeoutMs, signal: callerSignal }: RequestOptions,
 ): AsyncGenerator<Leader | null, void, undefined> {
-  const { requester: link } = core;
+  const { requester, queues, keys } = context;
+  const { signal, end } = context.untilClosing(callerSignal);
+  if (signal.aborted) return end();
   /** Unset during a read, when a change to any key could be news. */
   let front: KeyValue | undefined;
-  let lookAgain: () => void = () => undefined;
-  const alarm = new Alarm(link.clock, () => lookAgain());
-  const ending = core.untilClosing(signal);
-  if (ending.signal.aborted) return ending.end();
-  const stopWatching = link.store.watch({ ...core.keys.queue(name), puts: true }, (_, key) => {
-    if (!front || key === undefined || key === front.key) lookAgain();
-  });
+  let readAgain: () => void = () => undefined;
+  const alarm = new Alarm(requester.clock, () => readAgain());
+  const listener = {
+    readRevision: 0,
+    wake: (key?: string) => (!front || key === undefined || key === front.key) && readAgain(),
+  };
+  queues.queueWatches.add(keys.queue(name).key, listener);
   // Not left to `finally`, which does not run until the consumer asks for more.
-  ending.signal.addEventListener('abort', () => {
-    stopWatching();
+  signal.addEventListener('abort', () => {
+    queues.queueWatches.remove(keys.queue(name).key, listener);
     alarm.cancel();
-    lookAgain();
+    readAgain();
   });
+  const read = () => frontOf(context, name, { timeoutMs, signal });
   try {
     for (let last: number | undefined; ;) {
-      const changed = new Promise<void>((resolve) => (lookAgain = resolve));
+      const changed = new Promise<void>((resolve) => (readAgain = resolve));
       front = undefined;
-      front = await link.retryThroughOutages(() => frontOf(core, name, ending.signal));
-      ending.signal.throwIfAborted();
-      alarm.ringBy(link.clock.now() + LOOK_AGAIN_MS);
+      front = await (timeoutMs === undefined ? requester.retryThroughOutages(read) : read());
+      signal.throwIfAborted();
+      const readAt = requester.clock.now() + READ_AGAIN_MS;
+      alarm.ringBy(readAt - (readAt % READ_ALIGNMENT_MS));
       const token = front?.createRevision ?? 0;
       if (token !== last) yield leaderOf(front);
       last = token;
       await changed;
     }
   } catch (error) {
-    if (!(ending.signal.aborted as boolean)) throw error;
+    if (!(signal.aborted as boolean)) throw error;
   } finally {
-    ending.end();
+    end();
   }
 }

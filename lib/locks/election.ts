@@ -1,16 +1,23 @@
 import { inspect } from 'node:util';
 import { untilAborted } from '../abort';
-import { checkOptions, checkSignal, checkText, checkType } from '../arguments';
+import { checkOptions, checkText, checkType } from '../arguments';
 import { FencedError, LockLostError } from '../errors';
-import { EXCLUSIVE } from '../queue/claim';
-import { acquire, checkWaitOptions, WAIT_OPTIONS, type WaitOptions } from './acquire';
+import { EXCLUSIVE } from '../queue/mode';
+import type { RequestOptions } from '../requests/deadline';
+import { acquireHold } from './acquire-hold';
+import {
+  checkRequestOptions,
+  checkWaitOptions,
+  WAIT_OPTIONS,
+  type WaitOptions,
+} from './call-options';
 import { contextOf, type LockClient } from './client';
+import { configOf, LEASE_OPTIONS, logConfig, type LeaseOptions, type LockConfig } from './config';
 import { frontOf, leaderOf, observeLeader, type Leader } from './election-leader';
 import { LockEmitter } from './events';
-import type { LockHold } from './lock-hold';
 import type { Hold } from './hold';
-import { runUnder } from './run';
-import { LEASE_OPTIONS, logTerms, termsOf, type LeaseOptions, type LockConfig } from './config';
+import type { LockHold } from './lock-hold';
+import { runUnderHold } from './run-under-hold';
 
 /** As for a lock, except that `stallTimeoutMs` defaults to `Infinity`: an idle leader is normal. */
 export type ElectionOptions = LeaseOptions;
@@ -23,6 +30,8 @@ export interface CampaignOptions extends WaitOptions {
 
 /** How long to follow the leader. */
 export interface ObserveOptions {
+  /** Bounds each read of the leader. Without it, the iteration lasts through outages of etcd. */
+  timeoutMs?: number | undefined;
   /** Ends the iteration, without an error. */
   signal?: AbortSignal | undefined;
 }
@@ -32,17 +41,21 @@ const leading = new Map<string, Promise<unknown>>();
 
 /** Chooses one leader among the callers of `run`, in their order of arrival. */
 export class Election extends LockEmitter {
-  readonly #terms: LockConfig<string>;
+  readonly #config: LockConfig<string>;
 
   /** Does no I/O. */
   constructor(client: LockClient, name: string, options: ElectionOptions = {}) {
     super();
     checkOptions('Election', options, LEASE_OPTIONS);
     const { ttlMs, stallTimeoutMs = Infinity } = options;
-    this.#terms = termsOf(this, contextOf(client), checkText('name', name), {
+    this.#config = configOf(this, contextOf(client), checkText('name', name), {
       ttlMs,
       stallTimeoutMs,
     });
+  }
+
+  get name(): string {
+    return this.#config.name;
   }
 
   /**
@@ -55,13 +68,13 @@ export class Election extends LockEmitter {
     checkWaitOptions('run', options, [...WAIT_OPTIONS, 'value']);
     const { timeoutMs, value } = options;
     if (value !== undefined && value !== '') checkText('value', value);
-    const { core } = this.#terms;
-    const { signal, end } = core.untilClosing(options.signal);
-    const campaign = () => acquire(this.#terms, EXCLUSIVE, { timeoutMs, signal }, value);
+    const { context } = this.#config;
+    const { signal, end } = context.untilClosing(options.signal);
+    const campaign = () => acquireHold(this.#config, EXCLUSIVE, { timeoutMs, signal, value });
     try {
       for (let loss: LockLostError | undefined; ;) {
         const hold = await (timeoutMs === undefined
-          ? core.requester.retryThroughOutages(campaign)
+          ? context.requester.retryThroughOutages(campaign)
           : campaign());
         try {
           if (loss && isAheadOfEtcd(loss.cause, hold)) throw loss;
@@ -81,8 +94,9 @@ export class Election extends LockEmitter {
   }
 
   /** The leader now, or null where there is no candidate. */
-  async leader(): Promise<Leader | null> {
-    return leaderOf(await frontOf(this.#terms.core, this.#terms.name));
+  async leader(options: RequestOptions = {}): Promise<Leader | null> {
+    checkRequestOptions('leader', options);
+    return leaderOf(await frontOf(this.#config.context, this.name, options));
   }
 
   /**
@@ -90,20 +104,18 @@ export class Election extends LockEmitter {
    * It lasts through outages, and ends with its signal or with the client's `close()`.
    */
   observe(options: ObserveOptions = {}): AsyncIterableIterator<Leader | null> {
-    checkOptions('observe', options, ['signal']);
-    checkSignal(options.signal);
-    return observeLeader(this.#terms.core, this.#terms.name, options.signal);
+    return observeLeader(this.#config.context, this.name, checkRequestOptions('observe', options));
   }
 
   /** The same for every client of one cluster and prefix, once each has had a hold. */
   get #id(): string {
-    const { core, name } = this.#terms;
-    return `${core.requester.store.clusterId} ${core.keys.queue(name).key}`;
+    const { context, name } = this.#config;
+    return `${context.requester.store.clusterId} ${context.keys.queue(name).key}`;
   }
 
   #lead<T>(hold: LockHold<string>, fn: (hold: Hold) => T): Promise<Awaited<T>> {
-    return runUnder(this.#terms, hold, () => {
-      const term = Promise.resolve(fn(hold));
+    return runUnderHold(this.#config, hold, () => {
+      const term = Promise.resolve(fn(hold.facade));
       const end = () => leading.delete(this.#id);
       leading.set(this.#id, term.then(end, end));
       return term;
@@ -112,7 +124,7 @@ export class Election extends LockEmitter {
 
   /** @internal */
   [inspect.custom](): string {
-    return logTerms('Election', this.#terms);
+    return logConfig('Election', this.#config);
   }
 }
 

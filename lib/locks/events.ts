@@ -2,10 +2,11 @@ import { channel, type Channel } from 'node:diagnostics_channel';
 import { EventEmitter } from 'node:events';
 import { inspect } from 'node:util';
 import type TypedEmitter from 'typed-emitter';
-import type { LockLostError, LockName } from '../errors';
-import { outsideCallers } from './context';
+import type { EventMap } from 'typed-emitter';
+import { outsideCallers } from '../async-context';
+import { quote, type LockLostError, type LockName } from '../errors';
 
-/** What each event carries. Durations are in milliseconds. */
+/** What each event of a lock carries. Durations are in milliseconds. */
 export interface LockEventPayloads {
   /** The caller has an entry in etcd, and must wait. */
   queued: { name: LockName; token: number; waitedMs: number };
@@ -18,40 +19,87 @@ export interface LockEventPayloads {
   released: { name: LockName; token: number; heldMs: number };
 }
 
-type Event = keyof LockEventPayloads;
+/** The listener of each event of a lock. */
+export type LockEvents = {
+  [E in keyof LockEventPayloads]: (event: LockEventPayloads[E]) => void;
+};
 
-/** The listener of each event. */
-export type LockEvents = { [E in Event]: (event: LockEventPayloads[E]) => void };
-export type LockEmitter = TypedEmitter<LockEvents>;
+/** The listener of each event of a client: those of all its locks, and two of its own. */
+export type ClientEvents = LockEvents & {
+  /** Calls now go to this member. */
+  connected: (event: { host: string }) => void;
+  /** The member that calls went to has failed, or has fallen silent. */
+  disconnected: (event: { host: string; error: Error }) => void;
+};
 
-/**
- * An `EventEmitter` that makes its table of listeners for the first of them. Most locks have none,
- * and Node's constructor would double what each costs.
- */
+/** The base of the classes that emit events. Listening for an event that it does not have throws. */
+export type LockEmitter<Events extends EventMap = LockEvents> = TypedEmitter<Events>;
+
+/** Most locks have no listener, and `EventEmitter`'s constructor would double what each costs. */
 function LazyEmitter(): void {
   // The prototype has all that an emitter without listeners needs.
 }
 Object.setPrototypeOf(LazyEmitter.prototype, EventEmitter.prototype);
-export const LockEmitter = LazyEmitter as unknown as new () => LockEmitter;
+export const LockEmitter = LazyEmitter as unknown as new <
+  Events extends EventMap = LockEvents,
+>() => LockEmitter<Events>;
 
-const CHANNELS: Record<Event, Channel> = {
+const CHANNELS: Record<keyof ClientEvents, Channel> = {
   queued: channel('etcd-fenced-lock:queued'),
   acquired: channel('etcd-fenced-lock:acquired'),
   failed: channel('etcd-fenced-lock:failed'),
   renewed: channel('etcd-fenced-lock:renewed'),
   lost: channel('etcd-fenced-lock:lost'),
   released: channel('etcd-fenced-lock:released'),
+  connected: channel('etcd-fenced-lock:connected'),
+  disconnected: channel('etcd-fenced-lock:disconnected'),
 };
 
-/** Node's own are among them: `events.once(lock, 'lost')` also listens for `error`. */
-export function isEventName(name: string): name is Event {
-  return Object.hasOwn(CHANNELS, name) || ['error', 'newListener', 'removeListener'].includes(name);
+/** @internal */
+export const LOCK_EVENTS = ['queued', 'acquired', 'failed', 'renewed', 'lost', 'released'] as const;
+/** `events.once(lock, 'lost')` also listens for `error`. */
+const NODE_EVENTS = ['error', 'newListener', 'removeListener'];
+
+/** @internal Has a class of emitters refuse a listener for any other event than these. */
+export function limitEvents(prototype: object, events: readonly string[]): void {
+  for (const method of [
+    'on',
+    'addListener',
+    'once',
+    'prependListener',
+    'prependOnceListener',
+  ] as const) {
+    const value = function (
+      this: EventEmitter,
+      event: string | symbol,
+      listener: () => void,
+      ...rest: unknown[]
+    ) {
+      const known =
+        typeof event === 'symbol' || events.includes(event) || NODE_EVENTS.includes(event);
+      if (!known || (method === 'once' && rest.length > 0)) {
+        const problem = known ? 'once() takes no options' : `There is no event ${quote(event)}`;
+        throw new TypeError(
+          `${problem}. The events are ${events.join(', ')}. To run a job once for each id, call lock.runOnce(runId, fn).`,
+        );
+      }
+      return EventEmitter.prototype[method].call(this, event, listener);
+    };
+    Object.defineProperty(prototype, method, { value, writable: true, configurable: true });
+  }
+}
+limitEvents(LazyEmitter.prototype as object, LOCK_EVENTS);
+
+/** @internal What it takes to call an emitter's listeners, whatever its events. */
+export interface EventSource {
+  listenerCount(event: never): number;
+  rawListeners(event: never): readonly unknown[];
 }
 
-/** Those who hear of a lock's events, besides the diagnostics channels. */
+/** @internal Those who hear of a lock's events, besides the diagnostics channels. */
 export interface Audience {
-  readonly emitter: LockEmitter;
-  readonly core: { readonly emitter: LockEmitter };
+  readonly emitter: EventSource;
+  readonly context: { readonly emitter: EventSource };
 }
 
 function warn(error: unknown): void {
@@ -62,31 +110,48 @@ function warn(error: unknown): void {
 }
 
 /** These are steps of the caller's own call. Any other can come from a timer or another caller. */
-const OWN_STEPS: readonly Event[] = ['queued', 'acquired', 'released'];
+const OWN_STEPS: readonly string[] = ['queued', 'acquired', 'released'];
 
-/** Tells the lock, its client and the event's channel. Makes no payload where no one listens. */
-export function announce<E extends Event>(
-  { emitter, core }: Audience,
+/** @internal Tells the lock, its client and the event's channel. Makes no payload where no one listens. */
+export function announce<E extends keyof LockEventPayloads>(
+  { emitter, context }: Audience,
   event: E,
   describe: () => LockEventPayloads[E],
 ): void {
-  const heard = emitter.listenerCount(event) + core.emitter.listenerCount(event) > 0;
-  if (!heard && !CHANNELS[event].hasSubscribers) return;
-  const sources = [emitter, core.emitter];
+  const listeners =
+    emitter.listenerCount(event as never) + context.emitter.listenerCount(event as never);
+  if (listeners === 0 && !CHANNELS[event].hasSubscribers) return;
+  const sources = [emitter, context.emitter];
   if (OWN_STEPS.includes(event)) publish(sources, event, describe());
   else outsideCallers(publish, sources, event, describe());
 }
 
-function publish(sources: readonly LockEmitter[], event: Event, payload: object): void {
-  for (const source of sources) {
-    for (const listener of source.rawListeners(event)) {
-      try {
-        const result: unknown = Reflect.apply(listener, source, [payload]);
-        if (result instanceof Promise) result.catch(warn);
-      } catch (error) {
-        warn(error);
-      }
+/** @internal */
+export function announceConnection<E extends 'connected' | 'disconnected'>(
+  client: EventSource,
+  event: E,
+  payload: Parameters<ClientEvents[E]>[0],
+): void {
+  outsideCallers(publish, [client], event, payload);
+}
+
+/** @internal As `emit`, except that an error from a listener becomes a process warning. */
+export function callListeners(source: EventSource, event: string, payload: object): void {
+  for (const listener of source.rawListeners(event as never)) {
+    try {
+      const result: unknown = Reflect.apply(listener as () => unknown, source, [payload]);
+      if (result instanceof Promise) result.catch(warn);
+    } catch (error) {
+      warn(error);
     }
   }
+}
+
+function publish(
+  sources: readonly EventSource[],
+  event: keyof ClientEvents,
+  payload: object,
+): void {
+  for (const source of sources) callListeners(source, event, payload);
   CHANNELS[event].publish(payload);
 }

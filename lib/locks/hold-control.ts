@@ -24,6 +24,8 @@ export interface HoldControl {
   beginStep(timeoutMs: number): () => void;
   /** Calls back if the hold is lost from now on, and returns how to stop listening. */
   onLoss(callback: (loss: LockLostError) => void): () => void;
+  /** Resolves once a read has found the hold's entry in etcd. Otherwise rejects with the loss. */
+  confirm(signal: AbortSignal): Promise<void>;
   /** Ends the hold, because a target has refused its token. */
   lose(reason: 'fenced', cause: unknown): void;
 }

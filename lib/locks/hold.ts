@@ -6,6 +6,8 @@ export interface Hold<Name extends LockName = string> extends AsyncDisposable {
   readonly name: Name;
   /** The fencing token. Each exclusive grant of a name has a higher one than the last. */
   readonly token: number;
+  /** Only an exclusive hold can fence writes. */
+  readonly mode: 'exclusive' | 'shared' | 'semaphore';
   /** Aborts with a `LockLostError` on a loss, or with the reason of the caller's own signal. */
   readonly signal: AbortSignal;
   /** Read from the monotonic clock when asked, so it is right straight after a pause. */
@@ -23,6 +25,6 @@ export interface Hold<Name extends LockName = string> extends AsyncDisposable {
   waitFor<T>(step: PromiseLike<T>, options: { timeoutMs: number }): Promise<T>;
   /** Gives up the lock. Harmless twice or after a loss, bounded in time, and never rejects. */
   release(): Promise<void>;
-  /** What another process needs to open a `FencedWriter`. */
+  /** What another process needs to open a `FencedWriter`. A hold that cannot fence gives token 0. */
   toJSON(): { name: Name; token: number };
 }

@@ -1,63 +1,76 @@
-import { inspect } from 'node:util';
-import { onAbort } from '../abort';
-import { checkNumber, checkOptions } from '../arguments';
+import { onAbort, untilAborted } from '../abort';
+import { outsideCallers } from '../async-context';
 import { LockLostError, type LockName, type LossReason } from '../errors';
+import type { LeaseEnd } from '../lease/member';
 import { ProgressGate } from '../lease/progress-gate';
-import { Line } from '../line';
-import type { Departure, Entry, Owner } from '../queue/entry';
-import { readBack } from '../queue/parts';
-import { outsideCallers } from './context';
-import { announce } from './events';
-import { HOLD_CONTROL, type HoldControl } from './hold-control';
-import type { Hold } from './hold';
-import { logForm } from './log-form';
+import { LinkedList, type ListNode } from '../linked-list';
+import type { Entry, EntryOwner } from '../queue/entry';
+import { readBack } from '../queue/reads';
+import type { OpenHold } from './client-context';
 import type { LockConfig } from './config';
+import { announce } from './events';
+import type { Hold } from './hold';
+import { HoldFacade, type HoldBackend } from './hold-facade';
+
+type State =
+  /** `watchAt` is when to start watching the entry, until that has been done. */
+  | { readonly is: 'held'; readonly watchAt: number | undefined }
+  /** The entry stays until `leaveAt`, so that the work can stop before another holder starts. */
+  | { readonly is: 'lost'; readonly loss: LockLostError; readonly leaveAt: number }
+  /** The entry is being deleted, or has been. A release can still find that it had been removed. */
+  | {
+      readonly is: 'ended';
+      readonly loss: LockLostError | undefined;
+      readonly left: Promise<void>;
+    };
 
 /** Most holds are over before this, and never pay for a watch on their own entry. */
 const WATCH_AFTER_MS = 250;
 
-/** What only some holds need, made at first use. */
-interface Extras {
-  controller?: AbortController;
-  progress?: () => void;
-  stopListening?: () => void;
-}
-
-/** A hold, with what the rest of the library needs of it. It is the owner of its entry. */
-export class LockHold<Name extends LockName = LockName> implements Hold<Name>, Owner {
-  readonly name: Name;
+/** One grant of a lock, from the grant to the deletion of its entry. Users see only its `facade`. */
+export class LockHold<Name extends LockName = LockName>
+  implements HoldBackend<Name>, EntryOwner, OpenHold
+{
   readonly token: number;
-  /** @internal */
-  readonly [HOLD_CONTROL]: HoldControl = this;
-  readonly #terms: LockConfig<Name>;
+  readonly mode: Hold['mode'];
+  readonly facade: Hold<Name>;
+  readonly #config: LockConfig<Name>;
   readonly #entry: Entry;
   readonly #gate: ProgressGate;
-  readonly #exclusive: boolean;
   readonly #grantedAt: number;
-  /** While held, when to start watching the entry. After a loss, when to delete it. */
-  #dueAt: number;
-  #loss: LockLostError | undefined;
-  #released: Promise<void> | undefined;
-  #onLoss: Line<(loss: LockLostError) => void> | undefined;
-  #extras: Extras | undefined;
+  readonly #registration: ListNode<OpenHold>;
+  readonly #stopListening: (() => void) | undefined;
+  #state: State;
+  #controller: AbortController | undefined;
+  /** Called with the loss, or with undefined after a clean release. */
+  #onEnd: LinkedList<(loss: LockLostError | undefined) => void> | undefined;
 
-  constructor(terms: LockConfig<Name>, entry: Entry, exclusive: boolean, signal?: AbortSignal) {
-    this.name = terms.name;
-    this.token = entry.token;
-    this.#terms = terms;
+  constructor(
+    config: LockConfig<Name>,
+    entry: Entry,
+    { token, mode, signal }: { token: number; mode: Hold['mode']; signal: AbortSignal | undefined },
+  ) {
+    this.#config = config;
     this.#entry = entry;
-    this.#exclusive = exclusive;
+    this.token = token;
+    this.mode = mode;
+    this.facade = new HoldFacade(this);
     this.#grantedAt = this.#now();
-    this.#gate = new ProgressGate(terms.stallTimeoutMs, this.#grantedAt);
-    this.#dueAt = this.#grantedAt + WATCH_AFTER_MS;
-    entry.owner = this;
-    entry.lease.tendBy(Math.min(this.#dueAt, this.#gate.deadline));
-    terms.core.keepOpen();
-    if (signal) this.#more.stopListening = onAbort(signal, () => this.abort(signal.reason));
+    this.#gate = new ProgressGate(config.stallTimeoutMs, this.#grantedAt);
+    const watchAt = this.#grantedAt + WATCH_AFTER_MS;
+    this.#state = { is: 'held', watchAt };
+    this.#registration = config.context.register(this);
+    entry.handOverTo(this);
+    entry.lease.scheduleAt(Math.min(watchAt, this.#gate.deadline));
+    if (signal) this.#stopListening = onAbort(signal, () => this.abort(signal.reason));
+  }
+
+  get name(): Name {
+    return this.#config.name;
   }
 
   get names(): readonly string[] {
-    return this.#terms.names;
+    return this.#config.names;
   }
 
   /** Of its entry, one for each name. */
@@ -65,197 +78,187 @@ export class LockHold<Name extends LockName = LockName> implements Hold<Name>, O
     return this.#entry.keys;
   }
 
-  /** Whether its token shuts out every other holder's, as a fence needs. */
   get exclusive(): boolean {
-    return this.#exclusive;
+    return this.mode === 'exclusive';
   }
 
   /** Why it was lost, as far as has been noticed. */
   get loss(): LockLostError | undefined {
-    return this.#loss;
-  }
-
-  get held(): boolean {
-    return this.#heldAt(this.#now());
-  }
-
-  get remainingMs(): number {
-    const now = this.#now();
-    return this.#heldAt(now) ? this.#entry.lease.validUntil - now : 0;
+    return this.#state.is === 'held' ? undefined : this.#state.loss;
   }
 
   get signal(): AbortSignal {
-    const { signal } = (this.#more.controller ??= new AbortController());
-    if (!this.held && this.#loss) this.abort(this.#loss);
+    const { signal } = (this.#controller ??= new AbortController());
+    if (!this.checkHeld() && this.loss) this.abort(this.loss);
     return signal;
   }
 
-  /** As `signal.aborted`, without making a signal. */
+  /** Whether a caller's signal has aborted it. Unlike `signal.aborted`, this makes no signal. */
   get aborted(): boolean {
-    this.notice();
-    return this.#loss !== undefined || this.#extras?.controller?.signal.aborted === true;
+    return this.#controller?.signal.aborted === true;
   }
 
-  get progress(): () => void {
-    return (this.#more.progress ??= () => {
-      const now = this.#now();
-      if (this.#heldAt(now)) this.#gate.progress(now);
-    });
+  /** Loses the hold if one of its deadlines has passed, and returns whether it is still held. */
+  checkHeld(now = this.#now()): boolean {
+    if (this.#state.is !== 'held' || !this.#entry.lease.checkExpiry(now)) return false;
+    if (now < this.#gate.deadline) return true;
+    this.#lose('stalled');
+    return false;
+  }
+
+  remainingMs(): number {
+    const now = this.#now();
+    return this.checkHeld(now) ? this.#entry.lease.validUntil - now : 0;
   }
 
   throwIfLost(): void {
-    if (!this.held) throw this.#loss ?? new LockLostError(this.name, 'released');
+    if (!this.checkHeld()) throw this.loss ?? new LockLostError(this.name, 'released');
   }
 
-  async waitFor<T>(step: PromiseLike<T>, options: { timeoutMs: number }): Promise<T> {
-    if (typeof step === 'function') {
-      throw new TypeError('waitFor takes a promise, not a function. Call the function first.');
-    }
-    const outcome = Promise.resolve(step);
-    outcome.catch(() => undefined); // Once we have rejected, no one else would handle it.
-    checkOptions('waitFor', options, ['timeoutMs']);
-    const timeoutMs = checkNumber('timeoutMs', options.timeoutMs, { min: 1 });
-    this.throwIfLost();
-    const allowance = { deadline: this.#now() + timeoutMs };
-    this.#gate.begin(allowance);
-    this.#entry.lease.tendBy(allowance.deadline);
-    let stopListening: (() => void) | undefined;
-    try {
-      const lost = new Promise<never>((_, reject) => (stopListening = this.onLoss(reject)));
-      const value = await Promise.race([outcome, lost]);
-      this.throwIfLost();
-      return value;
-    } finally {
-      stopListening?.();
-      const now = this.#now();
-      if (this.#heldAt(now)) this.#entry.lease.tendBy(this.#gate.end(allowance, now));
-    }
+  progress(): void {
+    const now = this.#now();
+    if (this.checkHeld(now)) this.#gate.progress(now);
   }
 
   beginStep(timeoutMs: number): () => void {
     const step = { deadline: this.#now() + timeoutMs };
     this.#gate.begin(step);
-    this.#entry.lease.tendBy(step.deadline);
+    this.#entry.lease.scheduleAt(step.deadline);
     return () => {
       const now = this.#now();
-      if (this.#heldAt(now)) this.#entry.lease.tendBy(this.#gate.end(step, now));
+      if (this.checkHeld(now)) this.#entry.lease.scheduleAt(this.#gate.end(step, now));
     };
   }
 
-  /** Brings `loss` up to date with the clock. */
-  notice(): void {
-    this.#heldAt(this.#now());
+  async waitFor<T>(step: Promise<T>, timeoutMs: number): Promise<T> {
+    this.throwIfLost();
+    const endStep = this.beginStep(timeoutMs);
+    let stopListening: (() => void) | undefined;
+    try {
+      const lost = new Promise<never>((_, reject) => (stopListening = this.onLoss(reject)));
+      const value = await Promise.race([step, lost]);
+      this.throwIfLost();
+      return value;
+    } finally {
+      stopListening?.();
+      endStep();
+    }
   }
 
-  release(): Promise<void> {
-    this.notice();
-    return this.#leave();
+  async confirm(signal: AbortSignal): Promise<void> {
+    await untilAborted(this.#verifyEntry(), signal);
+    this.throwIfLost();
   }
 
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.release();
-  }
-
-  toJSON(): { name: Name; token: number } {
-    return { name: this.name, token: this.token };
-  }
-
-  [inspect.custom](): string {
-    return logForm('Hold', { ...this.toJSON(), held: this.held });
-  }
-
-  /** Calls back if the hold is lost from now on, and returns how to stop listening. */
   onLoss(callback: (loss: LockLostError) => void): () => void {
-    const line = (this.#onLoss ??= new Line());
-    const place = line.join(callback);
-    return () => line.leave(place);
+    const listeners = (this.#onEnd ??= new LinkedList());
+    const node = listeners.push((loss) => loss && callback(loss));
+    return () => listeners.remove(node);
+  }
+
+  /** Resolves after a clean release, and rejects at a loss. */
+  whenEnded(): Promise<void> {
+    return new Promise((resolve, reject) => {
+      if (this.loss) throw this.loss;
+      (this.#onEnd ??= new LinkedList()).push((loss) => (loss ? reject(loss) : resolve()));
+    });
   }
 
   /** Aborts `signal`, and keeps the lock. */
   abort(reason: unknown): void {
-    const controller = (this.#more.controller ??= new AbortController());
-    outsideCallers(() => controller.abort(this.#loss ?? reason));
+    const controller = (this.#controller ??= new AbortController());
+    outsideCallers(() => controller.abort(this.loss ?? reason));
   }
 
-  /** The entry outlasts the loss for a while, so that the work can stop before another starts. */
+  /** Ends the hold for this reason, unless a deadline came first and a pause has hidden that. */
   lose(reason: LossReason, cause?: unknown): void {
-    if (reason === 'fenced') this.notice();
-    if (this.#released) return;
-    if (!this.#loss) {
-      this.#dueAt = this.#now() + this.#entry.lease.timing.periodMs;
-      this.#entry.lease.tendBy(this.#dueAt);
-      this.#report(reason, cause);
-    }
-    if (!this.#entry.queued) void this.#leave();
+    if (this.checkHeld()) this.#lose(reason, cause);
   }
 
-  /** Loses it on another's word, unless a deadline came first and a pause has hidden that. */
-  refuse(reason: 'fenced' | 'revoked', cause?: unknown): void {
-    this.notice();
-    this.lose(reason, cause);
+  release(): Promise<void> {
+    this.checkHeld();
+    const state = this.#state;
+    if (state.is === 'ended') return state.left;
+    // Listeners that the deletion wakes must find the hold ended, so the state changes first.
+    let done!: (leaving: Promise<void>) => void;
+    const left = new Promise<void>((resolve) => (done = resolve));
+    this.#transition({ is: 'ended', loss: this.loss, left });
+    done(this.#leave(left));
+    return left;
   }
 
-  tend(now: number): number {
-    if (this.#heldAt(now) && now >= this.#dueAt) {
-      this.#dueAt = Infinity;
-      this.#entry.watch(this.#entry.keys);
+  onTimer(now: number): number {
+    this.checkHeld(now);
+    const state = this.#state;
+    if (state.is === 'held') {
+      if (now < (state.watchAt ?? Infinity))
+        return Math.min(state.watchAt ?? Infinity, this.#gate.deadline);
+      this.#transition({ is: 'held', watchAt: undefined });
+      this.#entry.watch(this.keys);
+      return this.#gate.deadline;
     }
-    if (!this.#loss) return Math.min(this.#dueAt, this.#gate.deadline);
-    if (now < this.#dueAt) return this.#dueAt;
-    void this.#leave();
+    if (state.is === 'lost' && now < state.leaveAt) return state.leaveAt;
+    void this.release();
     return Infinity;
   }
 
-  nudge(): void {
-    this.#entry.look(this.#entry.keys.map((key) => readBack({ key }))).then(
-      (view) => view ?? (this.#entry.lease.valid() && this.lose('revoked')),
-      () => undefined, // Being refused a read does not show that the entry is gone.
-    );
+  wake(): void {
+    this.#verifyEntry().catch(() => undefined); // A refused read does not show that the entry is gone.
   }
 
-  renewed(): void {
-    if (this.#loss) return;
-    announce(this.#terms, 'renewed', () => ({ ...this.toJSON(), remainingMs: this.remainingMs }));
+  onRenewed(): void {
+    if (this.loss) return;
+    const { name, token } = this;
+    announce(this.#config, 'renewed', () => ({ name, token, remainingMs: this.remainingMs() }));
   }
 
-  /** Notices a deadline that has passed before anything can act as though it had not. */
-  #heldAt(now: number): boolean {
-    if (this.#loss || this.#released) return false;
+  onLeaseEnded(reason: LeaseEnd, cause?: Error): void {
+    if (this.#state.is === 'held') this.#lose(reason, cause);
+    void this.release();
+  }
+
+  async #verifyEntry(): Promise<void> {
+    const ahead = await this.#entry.read(this.keys.map((key) => readBack({ key })));
+    if (!ahead) this.lose('revoked');
+  }
+
+  #lose(reason: LossReason, cause?: unknown): void {
     const { lease } = this.#entry;
-    if (!lease.valid(now)) this.lose(lease.ended ?? 'expired');
-    else if (now >= this.#gate.deadline) this.lose('stalled');
-    else return true;
-    return false;
+    const loss = new LockLostError(this.name, reason, cause === undefined ? {} : { cause });
+    const leaveAt = this.#now() + lease.timing.periodMs;
+    lease.scheduleAt(leaveAt);
+    this.#transition({ is: 'lost', loss, leaveAt });
   }
 
-  #leave(): Promise<void> {
-    return (this.#released ??= this.#entry.leave().then((departure) => this.#left(departure)));
+  async #leave(left: Promise<void>): Promise<void> {
+    if (this.loss) {
+      await this.#entry.leave();
+    } else if ((await this.#entry.release()) === 'removed') {
+      this.#transition({ is: 'ended', loss: new LockLostError(this.name, 'revoked'), left });
+    } else {
+      for (const listener of this.#onEnd?.toArray() ?? []) listener(undefined);
+      announce(this.#config, 'released', () => this.#summary());
+    }
+    this.#stopListening?.();
+    this.#config.context.unregister(this.#registration);
   }
 
-  #left(departure: Departure): void {
-    this.#extras?.stopListening?.();
-    if (!this.#loss && departure === 'absent') this.#report('revoked');
-    if (!this.#loss) announce(this.#terms, 'released', () => this.#summary());
-    this.#terms.core.letClose();
-  }
-
-  #report(reason: LossReason, cause?: unknown): void {
-    const error = new LockLostError(this.name, reason, cause === undefined ? {} : { cause });
-    this.#loss = error;
-    if (this.#extras?.controller) this.abort(error);
-    for (const callback of this.#onLoss?.toArray() ?? []) callback(error);
-    announce(this.#terms, 'lost', () => ({ ...this.#summary(), error }));
+  /** Tells of a loss once, in whichever state it first appears. */
+  #transition(next: State): void {
+    const known = this.loss;
+    this.#state = next;
+    const { loss } = this;
+    if (!loss || known) return;
+    if (this.#controller) this.abort(loss);
+    for (const listener of this.#onEnd?.toArray() ?? []) listener(loss);
+    announce(this.#config, 'lost', () => ({ ...this.#summary(), error: loss }));
   }
 
   #summary(): { name: Name; token: number; heldMs: number } {
-    return { ...this.toJSON(), heldMs: this.#now() - this.#grantedAt };
-  }
-
-  get #more(): Extras {
-    return (this.#extras ??= {});
+    return { name: this.name, token: this.token, heldMs: this.#now() - this.#grantedAt };
   }
 
   #now(): number {
-    return this.#terms.core.requester.clock.now();
+    return this.#config.context.requester.clock.now();
   }
 }

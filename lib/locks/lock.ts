@@ -1,21 +1,22 @@
 import { inspect } from 'node:util';
 import { checkOptions, checkType } from '../arguments';
 import type { LockName } from '../errors';
-import { EXCLUSIVE, SHARED, type Claim } from '../queue/claim';
-import { acquire, checkWaitOptions, tryAcquire, WAIT_OPTIONS, type WaitOptions } from './acquire';
+import { EXCLUSIVE, SHARED, type Mode } from '../queue/mode';
+import { acquireForCaller, acquireHold, tryAcquireForCaller } from './acquire-hold';
+import { checkWaitOptions, WAIT_OPTIONS, type WaitOptions } from './call-options';
 import { contextOf, type LockClient } from './client';
-import { isEventName, LockEmitter, type LockEvents } from './events';
-import type { LockHold } from './lock-hold';
+import { configOf, LEASE_OPTIONS, logConfig, type LeaseOptions, type LockConfig } from './config';
+import { LockEmitter } from './events';
 import type { Hold } from './hold';
-import { runOnce, type OnceOptions, type OnceResult } from './once';
+import type { LockHold } from './lock-hold';
 import { runReentrant } from './reentrancy';
-import { runUnder } from './run';
-import { LEASE_OPTIONS, logTerms, termsOf, type LeaseOptions, type LockConfig } from './config';
+import { runOnce, type OnceOptions, type OnceResult } from './run-once';
+import { runUnderHold } from './run-under-hold';
 
 /** What every hold of a lock has in common. */
 export interface LockOptions extends LeaseOptions {
   /**
-   * Lets a `withLock` or `once` that is nested in another's callback join its hold, where it would
+   * Lets a `withLock` or `runOnce` that is nested in another's callback join its hold, where it would
    * otherwise wait for it. Both locks must be reentrant, and of one client.
    */
   reentrant?: boolean | undefined;
@@ -27,20 +28,51 @@ export interface ModeOptions {
   mode?: 'exclusive' | 'shared' | undefined;
 }
 
-/** The options of `withLock` and `acquire`. */
+/** The options of `withLock`, `acquire` and `tryAcquire`. */
 export type AcquireOptions = WaitOptions & ModeOptions;
+
+/**
+ * Describes a lock. Any number of callers may use one at once, and they exclude each other just as
+ * other processes do.
+ */
+export interface Lock<Name extends LockName = string> extends LockEmitter {
+  /** As it was given. */
+  readonly name: Name;
+  /**
+   * Waits its turn, runs `fn`, releases, and returns `fn`'s value. Rejects with `LockLostError`
+   * where the hold was lost before `fn` ended.
+   */
+  withLock<T>(fn: (hold: Hold<Name>) => T, options?: AcquireOptions): Promise<Awaited<T>>;
+  /**
+   * As `withLock`, unless a run with this id is recorded as complete. A run that threw, was aborted
+   * or lost the lock is not recorded. A crash between the work and its record runs the job again.
+   */
+  runOnce<T>(
+    runId: string,
+    fn: (hold: Hold<Name>) => T,
+    options?: OnceOptions,
+  ): Promise<OnceResult<Awaited<T>>>;
+  /** Waits its turn. The caller must release the hold. */
+  acquire(options?: AcquireOptions): Promise<Hold<Name>>;
+  /** Resolves to null where the lock is taken. `timeoutMs` bounds only the wait for etcd's answer. */
+  tryAcquire(options?: AcquireOptions): Promise<Hold<Name> | null>;
+}
 
 const LOCK_OPTIONS = [...LEASE_OPTIONS, 'reentrant'];
 const ACQUIRE_OPTIONS = [...WAIT_OPTIONS, 'mode'];
 
-function claimFor({ mode = 'exclusive' }: { mode?: unknown }): Claim {
+/** Checks the options of an acquisition, and returns the mode that they ask for. */
+function checkAcquireOptions(what: string, options: AcquireOptions): Mode {
+  checkWaitOptions(what, options, ACQUIRE_OPTIONS);
+  const { mode = 'exclusive' }: { mode?: unknown } = options;
   if (mode === 'exclusive') return EXCLUSIVE;
   if (mode === 'shared') return SHARED;
   throw new RangeError("mode must be 'exclusive' or 'shared'.");
 }
 
-class Lock<Name extends LockName = string> extends LockEmitter {
-  readonly #terms: LockConfig<Name>;
+/** A class cannot widen what it infers, and `Lock<'a'>` would accept no lock of another name. */
+export const Lock = class Lock<Name extends LockName> extends LockEmitter {
+  readonly #config: LockConfig<Name>;
   readonly #reentrant: boolean;
 
   constructor(client: LockClient, name: Name, options: LockOptions = {}) {
@@ -49,66 +81,55 @@ class Lock<Name extends LockName = string> extends LockEmitter {
     const { reentrant = false } = options;
     checkType('reentrant', reentrant, 'boolean');
     this.#reentrant = reentrant;
-    this.#terms = termsOf(this, contextOf(client), name, options);
+    this.#config = configOf(this, contextOf(client), name, options);
   }
 
-  /**
-   * Waits its turn, runs `fn`, releases, and returns `fn`'s value. Rejects with `LockLostError`
-   * where the hold was lost before `fn` ended.
-   */
-  withLock<T>(fn: (hold: Hold<Name>) => T, options: AcquireOptions = {}): Promise<Awaited<T>> {
-    return this.#withLock(fn, options);
+  get name(): Name {
+    return this.#config.name;
   }
 
-  /** Listens for the next such event, as on any emitter. */
-  override once<E extends keyof LockEvents>(event: E, listener: LockEvents[E]): this;
-  /**
-   * As `withLock`, unless a run with this id is recorded as complete. A run that threw, was aborted
-   * or lost the lock is not recorded. A crash between the work and its record runs the job again.
-   * Where `runId` could be the name of an event, such as `failed`, pass `options`, if only `{}`.
-   */
-  override once<T>(
-    runId: string,
-    fn: (hold: Hold<Name>) => T,
-    options?: OnceOptions,
-  ): Promise<OnceResult<Awaited<T>>>;
-  override once(id: string, fn: (argument: never) => unknown, options?: OnceOptions): unknown {
-    if (options === undefined && isEventName(id)) return super.once(id, fn as never);
-    const job = { runId: id, fn: fn as (hold: LockHold) => unknown, options: options ?? {} };
-    return runOnce(this.#terms.core.records, job, (work, wait) => this.#withLock(work, wait));
-  }
-
-  /** Waits its turn. The caller must release the hold. */
-  async acquire(options: AcquireOptions = {}): Promise<Hold<Name>> {
-    checkWaitOptions('acquire', options, ACQUIRE_OPTIONS);
-    return await acquire(this.#terms, claimFor(options), options);
-  }
-
-  /** Resolves to null where the lock is taken. */
-  async tryAcquire(options: ModeOptions = {}): Promise<Hold<Name> | null> {
-    checkOptions('tryAcquire', options, ['mode']);
-    return await tryAcquire(this.#terms, claimFor(options));
-  }
-
-  /** @internal */
-  [inspect.custom](): string {
-    return logTerms('Lock', this.#terms);
-  }
-
-  async #withLock<T>(
-    fn: (hold: LockHold<Name>) => T,
-    options: AcquireOptions,
+  async withLock<T>(
+    fn: (hold: Hold<LockName>) => T,
+    options: AcquireOptions = {},
   ): Promise<Awaited<T>> {
     checkType('The callback of withLock', fn, 'function');
-    checkWaitOptions('withLock', options, ACQUIRE_OPTIONS);
-    const claim = claimFor(options);
-    if (this.#reentrant) return await runReentrant(this.#terms, claim, options, fn);
-    return await runUnder(this.#terms, await acquire(this.#terms, claim, options), fn);
+    const mode = checkAcquireOptions('withLock', options);
+    return await this.#run((hold) => fn(hold.facade), mode, options);
   }
-}
 
-/** A class cannot widen what it infers, and `Lock<'a'>` would accept no lock of another name. */
-interface LockConstructor {
+  async runOnce<T>(
+    runId: string,
+    fn: (hold: Hold<LockName>) => T,
+    options: OnceOptions = {},
+  ): Promise<OnceResult<Awaited<T>>> {
+    checkType('The callback of runOnce', fn, 'function');
+    const job = { runId, fn: (hold: LockHold) => fn(hold.facade), options };
+    return await runOnce(this.#config, job, (work, wait) => this.#run(work, EXCLUSIVE, wait));
+  }
+
+  async acquire(options: AcquireOptions = {}): Promise<Hold<Name>> {
+    return await acquireForCaller(this.#config, checkAcquireOptions('acquire', options), options);
+  }
+
+  async tryAcquire(options: AcquireOptions = {}): Promise<Hold<Name> | null> {
+    const mode = checkAcquireOptions('tryAcquire', options);
+    return await tryAcquireForCaller(this.#config, mode, options);
+  }
+
+  [inspect.custom](): string {
+    return logConfig('Lock', this.#config);
+  }
+
+  async #run<T>(
+    work: (hold: LockHold) => T,
+    mode: Mode,
+    options: WaitOptions,
+  ): Promise<Awaited<T>> {
+    if (this.#reentrant) return await runReentrant(this.#config, mode, options, work);
+    const hold = await acquireHold(this.#config, mode, options);
+    return await runUnderHold(this.#config, hold, () => work(hold));
+  }
+} as unknown as {
   /** Does no I/O. With several names, the lock takes all of them or none. */
   new <Name extends LockName = string>(
     client: LockClient,
@@ -116,12 +137,4 @@ interface LockConstructor {
     options?: LockOptions,
   ): Lock<Name extends string ? string : readonly string[]>;
   readonly prototype: Lock<LockName>;
-}
-
-/**
- * Describes a lock. Any number of callers may use one at once, and they exclude each other just as
- * other processes do.
- */
-const PublicLock = Lock as LockConstructor;
-type PublicLock<Name extends LockName = string> = Lock<Name>;
-export { PublicLock as Lock };
+};

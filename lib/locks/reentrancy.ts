@@ -1,31 +1,35 @@
 import { onAbort } from '../abort';
-import { quote, type LockName } from '../errors';
 import { AsyncScopes } from '../async-context';
-import type { Claim } from '../queue/claim';
-import { acquire, type WaitOptions } from './acquire';
+import { quote, type LockName } from '../errors';
+import type { Mode } from '../queue/mode';
+import { acquireHold } from './acquire-hold';
+import type { WaitOptions } from './call-options';
 import type { ClientContext } from './client-context';
-import type { LockHold } from './lock-hold';
-import { runUnder } from './run';
 import type { LockConfig } from './config';
+import type { LockHold } from './lock-hold';
+import { runUnderHold } from './run-under-hold';
 
-/** A hold of a reentrant lock, and how many calls are running under it. */
+/** A hold of a reentrant lock, and what is running under it. */
 interface Scope {
-  readonly core: ClientContext;
+  readonly context: ClientContext;
   readonly hold: LockHold;
+  /** The calls that have not settled. The last to settle releases the hold. */
   calls: number;
+  /** Their callbacks that have not settled. After a loss, one can outlast its call by any time. */
+  callbacks: number;
 }
 
 const scopes = new AsyncScopes<Scope>();
 
 /** A hold that was lost still counts, so that the work under it cannot carry on under a new one. */
 function scopesInForce(): readonly Scope[] {
-  return scopes.enclosing().filter(({ hold }) => hold.held || hold.loss);
+  return scopes.enclosing().filter(({ hold }) => hold.checkHeld() || hold.loss);
 }
 
 /** The scope that a call joins, if any. Throws where the call would wait for its own caller. */
-function scopeFor({ core, name, names }: LockConfig, claim: Claim): Scope | undefined {
+function scopeFor({ context, name, names }: LockConfig, mode: Mode): Scope | undefined {
   const scope = scopesInForce().find(
-    (each) => each.core === core && names.some((one) => each.hold.names.includes(one)),
+    (each) => each.context === context && names.some((one) => each.hold.names.includes(one)),
   );
   if (!scope) return undefined;
   const { hold } = scope;
@@ -35,7 +39,7 @@ function scopeFor({ core, name, names }: LockConfig, claim: Claim): Scope | unde
         'would wait for it for ever. Take all the names in the outer call.',
     );
   }
-  if (claim.mode === 'exclusive' && !hold.exclusive) {
+  if (mode.is === 'exclusive' && !hold.exclusive) {
     throw new RangeError(
       `The enclosing shared hold of ${quote(hold.name)} cannot be upgraded: two callers who tried ` +
         "would wait for each other. Use mode: 'exclusive' in the outer call.",
@@ -44,37 +48,42 @@ function scopeFor({ core, name, names }: LockConfig, claim: Claim): Scope | unde
   return scope;
 }
 
-async function leave(scope: Scope): Promise<void> {
-  if (--scope.calls > 0) return scope.hold.notice();
-  scopes.close(scope);
-  await scope.hold.release();
-}
-
-function runIn<Name extends LockName, T>(
+function runInScope<T>(
   scope: Scope,
-  terms: LockConfig<Name>,
-  fn: (hold: LockHold<Name>) => T,
+  config: LockConfig,
+  fn: (hold: LockHold) => T,
 ): Promise<Awaited<T>> {
-  const hold = scope.hold as LockHold<Name>;
+  const { hold } = scope;
+  const work = async (): Promise<Awaited<T>> => {
+    scope.callbacks++;
+    try {
+      return await scopes.run(scope, () => fn(hold));
+    } finally {
+      if (--scope.callbacks === 0) scopes.close(scope);
+    }
+  };
+  const release = async () => {
+    if (--scope.calls === 0) await hold.release();
+    else hold.checkHeld();
+  };
   scope.calls++;
-  const work = () => scopes.run(scope, () => fn(hold));
-  return runUnder(terms, hold, work, { release: () => leave(scope) });
+  return runUnderHold(config, hold, work, { release });
 }
 
 /** Runs `fn` under the enclosing hold of these names, or else under a new one that others can join. */
 export async function runReentrant<Name extends LockName, T>(
-  terms: LockConfig<Name>,
-  claim: Claim,
+  config: LockConfig<Name>,
+  mode: Mode,
   options: WaitOptions,
-  fn: (hold: LockHold<Name>) => T,
+  fn: (hold: LockHold) => T,
 ): Promise<Awaited<T>> {
-  const scope = scopeFor(terms, claim);
+  const scope = scopeFor(config, mode);
   if (!scope) {
-    const hold = await acquire(terms, claim, options);
-    return runIn({ core: terms.core, hold, calls: 0 }, terms, fn);
+    const hold = await acquireHold(config, mode, options);
+    return runInScope({ context: config.context, hold, calls: 0, callbacks: 0 }, config, fn);
   }
   const { signal } = options;
   signal?.throwIfAborted();
   const stopListening = signal && onAbort(signal, () => scope.hold.abort(signal.reason));
-  return runIn(scope, terms, fn).finally(stopListening);
+  return runInScope(scope, config, fn).finally(stopListening);
 }

@@ -1,12 +1,13 @@
 import { inspect } from 'node:util';
 import { checkNumber, checkOptions, checkText, checkType } from '../arguments';
-import type { Claim } from '../queue/claim';
-import { acquire, checkWaitOptions, tryAcquire, type WaitOptions } from './acquire';
+import type { Mode } from '../queue/mode';
+import { acquireForCaller, acquireHold, tryAcquireForCaller } from './acquire-hold';
+import { checkWaitOptions, type WaitOptions } from './call-options';
 import { contextOf, type LockClient } from './client';
+import { configOf, LEASE_OPTIONS, logConfig, type LeaseOptions, type LockConfig } from './config';
 import { LockEmitter } from './events';
 import type { Hold } from './hold';
-import { runUnder } from './run';
-import { LEASE_OPTIONS, logTerms, termsOf, type LeaseOptions, type LockConfig } from './config';
+import { runUnderHold } from './run-under-hold';
 
 /** As for a lock, with the number of permits. */
 export interface SemaphoreOptions extends LeaseOptions {
@@ -22,8 +23,8 @@ const MAX_PERMITS = 1024;
  * each other, so its holds cannot open a `FencedWriter`.
  */
 export class Semaphore extends LockEmitter {
-  readonly #terms: LockConfig<string>;
-  readonly #claim: Claim;
+  readonly #config: LockConfig<string>;
+  readonly #mode: Mode;
 
   /** Does no I/O. */
   constructor(client: LockClient, name: string, options: SemaphoreOptions) {
@@ -31,30 +32,36 @@ export class Semaphore extends LockEmitter {
     checkOptions('Semaphore', options, ['permits', ...LEASE_OPTIONS]);
     const { permits } = options;
     checkNumber('permits', permits, { min: 1, max: MAX_PERMITS, integer: true });
-    this.#terms = termsOf(this, contextOf(client), checkText('name', name), options);
-    this.#claim = { mode: 'semaphore', permits };
+    this.#config = configOf(this, contextOf(client), checkText('name', name), options);
+    this.#mode = { is: 'semaphore', permits };
+  }
+
+  get name(): string {
+    return this.#config.name;
   }
 
   /** As `Lock.withLock`, under one permit. */
   async withPermit<T>(fn: (hold: Hold) => T, options: WaitOptions = {}): Promise<Awaited<T>> {
     checkType('The callback of withPermit', fn, 'function');
     checkWaitOptions('withPermit', options);
-    return await runUnder(this.#terms, await acquire(this.#terms, this.#claim, options), fn);
+    const hold = await acquireHold(this.#config, this.#mode, options);
+    return await runUnderHold(this.#config, hold, () => fn(hold.facade));
   }
 
   /** Waits for a permit. The caller must release the hold. */
   async acquire(options: WaitOptions = {}): Promise<Hold> {
     checkWaitOptions('acquire', options);
-    return await acquire(this.#terms, this.#claim, options);
+    return await acquireForCaller(this.#config, this.#mode, options);
   }
 
-  /** Resolves to null where every permit is taken. */
-  tryAcquire(): Promise<Hold | null> {
-    return tryAcquire(this.#terms, this.#claim);
+  /** Resolves to null where every permit is taken. `timeoutMs` bounds only the wait for etcd's answer. */
+  async tryAcquire(options: WaitOptions = {}): Promise<Hold | null> {
+    checkWaitOptions('tryAcquire', options);
+    return await tryAcquireForCaller(this.#config, this.#mode, options);
   }
 
   /** @internal */
   [inspect.custom](): string {
-    return logTerms('Semaphore', this.#terms);
+    return logConfig('Semaphore', this.#config);
   }
 }

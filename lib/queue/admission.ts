@@ -1,133 +1,118 @@
-import { Line, type Place } from '../line';
+import type { Deadline } from '../requests/deadline';
+import { Limiter } from './limiter';
 
 /** etcd loads a whole queue for each read of it, so further callers of a name wait in memory. */
-const MAX_WAITING_PER_NAME = 16;
+const MAX_WAITERS_PER_NAME = 16;
 /** Enough to fill every transaction in flight. A flood of callers then takes leases gradually. */
 const MAX_JOINING = 1024;
 
-/** Lets in a limited number at a time, first come first served. */
-class Turnstile {
-  #room: number;
-  #line: Line<Ticket> | undefined;
-
-  constructor(capacity: number) {
-    this.#room = capacity;
-  }
-
-  get full(): boolean {
-    return this.#room === 0;
-  }
-
-  /** Where it is full, returns the ticket's place in its line. */
-  enter(ticket: Ticket): Place<Ticket> | undefined {
-    if (this.full) return (this.#line ??= new Line()).join(ticket);
-    this.#room--;
-    return undefined;
-  }
-
-  stepOut(place: Place<Ticket>): void {
-    this.#line?.leave(place);
-  }
-
-  leave(): void {
-    const next = this.#line?.front;
-    if (next) next.admit();
-    else this.#room++;
-  }
-}
-
-/** The way into one name's queue, which is kept while any ticket names it. */
-class Lobby {
-  readonly seats = new Turnstile(MAX_WAITING_PER_NAME);
+/** The limits on one name, which are kept while any caller uses it. */
+class NameLimits {
+  /** The callers that wait in this queue in etcd, or are about to. */
+  readonly waiters = new Limiter(MAX_WAITERS_PER_NAME);
   /** Two joins in one transaction would share a token, and in two they could change places. */
-  readonly door = new Turnstile(1);
-  tickets = 0;
+  readonly joining = new Limiter(1);
+  callers = 0;
 
   constructor(readonly name: string) {}
 }
 
-/** A caller's way through the turnstiles. All take them in one order, so none can deadlock. */
-export class Ticket {
-  #passed = 0;
-  #place: Place<Ticket> | undefined;
+/** The limits on how many of a client's callers are in etcd's queues, or are joining them. */
+export class AdmissionLimits {
+  readonly joining = new Limiter(MAX_JOINING);
+  readonly #byName = new Map<string, NameLimits>();
 
-  constructor(
-    private readonly caller: { nudge(): void },
-    readonly lobbies: readonly Lobby[],
-    /** How many seats it takes: one in each lobby, or none. */
-    private readonly seats: number,
-    private readonly floor: Turnstile,
-  ) {}
-
-  /** Whether another caller is joining one of these queues right now. */
-  get crowded(): boolean {
-    return this.lobbies.some(({ door }) => door.full);
+  /** How many callers are acquiring this name, in etcd or in memory. */
+  callersOf(name: string): number {
+    return this.#byName.get(name)?.callers ?? 0;
   }
 
-  /** Whether the caller may join now. If not, it is nudged when it should ask again. */
-  advance(): boolean {
-    while (!this.#place && this.#passed <= this.seats + this.lobbies.length) {
-      this.#place = this.#next().enter(this);
-      if (!this.#place) this.#passed++;
-    }
-    return !this.#place;
+  retain(name: string): NameLimits {
+    let limits = this.#byName.get(name);
+    if (!limits) this.#byName.set(name, (limits = new NameLimits(name)));
+    limits.callers++;
+    return limits;
   }
 
-  /** Its turn has come at the turnstile where it waits. */
-  admit(): void {
-    this.#stepOut();
-    this.#passed++;
-    this.caller.nudge();
-  }
-
-  /** Lets the next caller join, and keeps this one's seats. */
-  joined(): void {
-    this.#retreat(this.seats);
-  }
-
-  handBack(): void {
-    this.#retreat(0);
-  }
-
-  /** The seats, then the doors, then the floor. */
-  #next(): Turnstile {
-    const { lobbies, seats } = this;
-    const passed = this.#passed;
-    return (passed < seats ? lobbies[passed]?.seats : lobbies[passed - seats]?.door) ?? this.floor;
-  }
-
-  #stepOut(): void {
-    if (this.#place) this.#next().stepOut(this.#place);
-    this.#place = undefined;
-  }
-
-  #retreat(to: number): void {
-    this.#stepOut();
-    while (this.#passed > to) {
-      this.#passed--;
-      this.#next().leave();
-    }
+  release(limits: NameLimits): void {
+    if (--limits.callers === 0) this.#byName.delete(limits.name);
   }
 }
 
-/** Decides which of a client's callers may join their queues in etcd, in order of arrival. */
+/** One caller's way through the {@link AdmissionLimits}. */
 export class Admission {
-  readonly #lobbies = new Map<string, Lobby>();
-  readonly #floor = new Turnstile(MAX_JOINING);
+  readonly #limits: AdmissionLimits;
+  readonly #names: readonly NameLimits[];
+  /** The names among whose waiters it is counted. */
+  #waitsIn: readonly NameLimits[] = [];
+  /** The limiters that it is in while it joins. */
+  readonly #joining: Limiter[] = [];
+  #heldBackBy: string | undefined;
 
-  /** `names` must be sorted. A caller that will not wait needs no seat. */
-  issue(caller: { nudge(): void }, names: readonly string[], waits: boolean): Ticket {
-    const lobbies = names.map((name) => {
-      let lobby = this.#lobbies.get(name);
-      if (!lobby) this.#lobbies.set(name, (lobby = new Lobby(name)));
-      lobby.tickets++;
-      return lobby;
-    });
-    return new Ticket(caller, lobbies, waits ? names.length : 0, this.#floor);
+  /** `names` must be sorted. All callers then enter limiters in one order, and none can deadlock. */
+  constructor(limits: AdmissionLimits, names: readonly string[]) {
+    this.#limits = limits;
+    this.#names = names.map((name) => limits.retain(name));
   }
 
-  retire(ticket: Ticket): void {
-    ticket.handBack();
-    for (const lobby of ticket.lobbies) if (--lobby.tickets === 0) this.#lobbies.delete(lobby.name);
+  /** The name whose earlier waiters keep this caller in memory, while they do. */
+  get heldBackBy(): string | undefined {
+    return this.#heldBackBy;
+  }
+
+  /** Whether it has yet to have its turn to join. */
+  get waitsToJoin(): boolean {
+    return this.#joining.length <= this.#names.length;
+  }
+
+  /** Whether another caller is joining one of these queues right now. */
+  get contended(): boolean {
+    return this.#names.some(({ joining }) => joining.full);
+  }
+
+  /**
+   * Waits in memory for its turn at each name that has its fill of waiters. Meanwhile it counts
+   * against no other name, since it is not in that queue and blocks no one there. Having had its
+   * turn at a name it does not wait there again, or two busy names could keep it out for ever.
+   */
+  async becomeWaiter(deadline: Deadline): Promise<void> {
+    const remaining = [...this.#names];
+    for (let index; (index = remaining.findIndex(({ waiters }) => waiters.full)) >= 0;) {
+      const [full] = remaining.splice(index, 1) as [NameLimits];
+      this.waitOnlyIn([]);
+      this.#heldBackBy = full.name;
+      await full.waiters.waitToEnter(deadline);
+      this.#heldBackBy = undefined;
+      this.#waitsIn = [full];
+    }
+    for (const name of this.#names) if (!this.#waitsIn.includes(name)) name.waiters.enter();
+    this.#waitsIn = this.#names;
+  }
+
+  /** Stops counting against its other names, given by their places among its names. */
+  waitOnlyIn(indexes: readonly number[]): void {
+    const counted = this.#waitsIn;
+    this.#waitsIn = counted.filter((name) => indexes.includes(this.#names.indexOf(name)));
+    for (const name of counted) if (!this.#waitsIn.includes(name)) name.waiters.leave();
+  }
+
+  /** Waits until no other caller is joining these queues. Each does so for about one round trip. */
+  async startJoining(deadline: Deadline): Promise<void> {
+    while (this.waitsToJoin) {
+      const limiter = this.#names[this.#joining.length]?.joining ?? this.#limits.joining;
+      if (limiter.full) await limiter.waitToEnter(deadline);
+      else limiter.enter();
+      this.#joining.push(limiter);
+    }
+  }
+
+  stopJoining(): void {
+    for (let limiter; (limiter = this.#joining.pop());) limiter.leave();
+  }
+
+  end(): void {
+    this.stopJoining();
+    for (const name of this.#waitsIn) name.waiters.leave();
+    for (const name of this.#names) this.#limits.release(name);
   }
 }

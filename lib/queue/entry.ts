@@ -1,241 +1,268 @@
+import type { Batcher } from '../batch/batcher';
 import type { Lease } from '../lease/lease';
-import type { Eviction, Tenant } from '../lease/tenant';
+import type { LeaseEnd, LeaseMember } from '../lease/member';
+import type { Clock } from '../clock';
 import type { Read } from '../store/store';
-import type { Outcome } from './batch';
-import type { Batcher } from './batcher';
-import { joinPart, leavePart, viewOf, type Join, type View } from './parts';
-import type { Listener, Watches } from './watches';
+import { deleteOperation, enqueueOperation, enqueueResult, releaseOperation } from './operations';
+import type { EnqueueRequest } from './operations';
+import type { QueueView } from './reads';
+import { lastedUntilRelease } from './release-check';
+import type { Watches, WatchListener } from './watches';
 
 /** Whom an entry serves: first a waiter, then a hold. */
-export interface Owner {
+export interface EntryOwner {
   /** Does whatever is due, and returns when it next needs to be called. */
-  tend(now: number): number;
-  /** Says that the queue may have changed for it. */
-  nudge(): void;
-  /** Says that its join went unanswered, and that etcd has answered since. */
-  doubted?(): void;
-  renewed?(): void;
-  lose(reason: Eviction | 'closed'): void;
+  onTimer(now: number): number;
+  /** Says that a key which the entry watches may have been deleted. */
+  wake(): void;
+  onRenewed?(): void;
+  onLeaseEnded(reason: LeaseEnd, cause?: Error): void;
 }
 
-/** An entry's way to etcd, and etcd's way back. */
-export interface Route {
+/** What the entries of a client share. */
+export interface EntryContext {
+  readonly clock: Clock;
   readonly batcher: Batcher;
   readonly watches: Watches;
 }
 
-/** `absent`: someone else had removed it. `unknown`: etcd could not tell us in time. */
-export type Departure = 'deleted' | 'absent' | 'unknown';
+/** `removed`: someone else had deleted the entry. `unknown`: etcd did not tell us in time. */
+export type ReleaseResult = 'released' | 'removed' | 'unknown';
 
-type Applied = Extract<Outcome, { is: 'applied' }>;
+type State =
+  | { readonly is: 'joining'; readonly since: number }
+  | { readonly is: 'queued'; readonly token: number }
+  /** `stopWaiting` answers whoever waits for the deletion, which goes on in the background. */
+  | { readonly is: 'leaving'; readonly since: number; readonly stopWaiting: () => void }
+  /** etcd refused to delete it. That is tried again at each timer. */
+  | { readonly is: 'undeletable'; readonly since: number; readonly createdBy: number }
+  | { readonly is: 'gone' };
 
+const GONE: State = { is: 'gone' };
 const NO_KEYS: readonly string[] = [];
-const NO_VIEW: View = [];
 
 /** A place in the queue of each of a lock's names: one key in each, made by one transaction. */
-export class Entry implements Tenant, Listener {
-  /** The keys' create revision. For an entry in doubt, the latest that it can be. */
-  token = 0;
-  seen = 0;
-  unresolvedSince: number;
-  /** `stuck`: etcd refused its deletion. */
-  #state: 'joining' | 'queued' | 'leaving' | 'stuck' | 'gone' = 'joining';
+export class Entry implements LeaseMember, WatchListener {
+  #state: State;
+  #owner: EntryOwner | undefined;
+  #readRevision = 0;
   #watching = NO_KEYS;
-  /** Entries of the same lease that wait for this one, and so need no watch. */
+  /** Entries of the same lease that wait for this one, and so need no watch in etcd. */
   #followers: Set<Entry> | undefined;
-  #departed: ((departure: Departure) => void) | undefined;
 
   constructor(
-    private readonly route: Route,
-    readonly lease: Lease,
+    private readonly context: EntryContext,
+    readonly lease: Lease<Entry>,
     readonly keys: readonly string[],
-    public owner: Owner | undefined,
-    now: number,
+    owner: EntryOwner,
   ) {
-    this.unresolvedSince = now;
+    const now = context.clock.now();
+    this.#state = { is: 'joining', since: now };
+    this.#owner = owner;
     for (const key of keys) lease.add(key, this, now);
   }
 
+  /** The keys' create revision, while the entry is in its queues. */
+  get token(): number | undefined {
+    return this.#state.is === 'queued' ? this.#state.token : undefined;
+  }
+
   get live(): boolean {
-    return this.owner !== undefined;
+    return this.#owner !== undefined;
   }
 
-  get queued(): boolean {
-    return this.#state === 'queued';
+  /** As an `OperationCaller`: whether anyone still waits for its reads. */
+  get running(): boolean {
+    return this.live;
+  }
+
+  get unresolvedSince(): number {
+    return 'since' in this.#state ? this.#state.since : Infinity;
+  }
+
+  get readRevision(): number {
+    return this.#readRevision;
   }
 
   /**
-   * Resolves to what the reads showed just before the entry was `queued`, or would have been had the
-   * queues been free; or to undefined where the join must be made again, with a new entry.
+   * Puts the keys. Resolves to the entries that were ahead, or to undefined where a new entry must
+   * try again. It then has a `token`, unless the request was to join only a free lock.
    */
-  join(join: Join): Promise<View | undefined> {
-    const part = joinPart(this.keys, this.lease.id, join, () => this.live);
-    return new Promise((resolve) => {
-      this.route.batcher.submit(this.lease, part, (outcome) => {
-        if (this.#state === 'gone') resolve(undefined);
-        else resolve(outcome.is === 'applied' ? this.#applied(join, outcome) : this.#undo(outcome));
-      });
-    });
+  async enqueue(request: EnqueueRequest): Promise<QueueView | undefined> {
+    const operation = enqueueOperation(this.keys, request);
+    const outcome = await this.context.batcher.submit(operation, this.lease);
+    if (this.#state.is === 'gone') return undefined;
+    if (outcome.is === 'applied') {
+      const { joined, ahead } = enqueueResult(request, outcome.results);
+      this.#readRevision = outcome.revision;
+      this.#transition(joined ? { is: 'queued', token: outcome.revision } : GONE);
+      if (!this.live) void this.leave();
+      return ahead;
+    }
+    // A put that got no answer may have made the keys. One that was unmet found them there.
+    if ('revision' in outcome) await this.#leaveBy(() => this.#delete(outcome.revision));
+    else this.#transition(GONE);
+    if ('refusal' in outcome && outcome.refusal) throw outcome.refusal as Error;
+    return undefined;
   }
 
   /**
-   * Makes `reads`, one for each key and each starting at that key. Resolves to the rows after it,
+   * Makes `reads`, one for each key and each starting at that key. Resolves to the entries after it,
    * or to undefined where the entry is no longer there.
    */
-  async look(reads: readonly Read[]): Promise<View | undefined> {
-    if (!this.live) return undefined;
-    const snapshot = await this.route.batcher.read(reads, () => this.live, this.lease);
-    if (!snapshot || !this.queued) return undefined;
-    this.seen = snapshot.revision;
-    const present = snapshot.view.every(
-      ([own], index) => own?.createRevision === this.token && own.key === this.keys[index],
+  async read(reads: readonly Read[]): Promise<QueueView | undefined> {
+    const snapshot = await this.context.batcher.read(reads, this, this.lease);
+    const { token } = this;
+    if (!snapshot || token === undefined) return undefined;
+    this.#readRevision = snapshot.revision;
+    const present = snapshot.found.every(
+      ([own], index) => own?.createRevision === token && own.key === this.keys[index],
     );
-    if (!present) this.#nudgeFollowers();
-    return present ? snapshot.view.map((rows) => rows.slice(1)) : undefined;
+    if (!present) this.#wakeFollowers();
+    return present ? snapshot.found.map((entries) => entries.slice(1)) : undefined;
   }
 
-  /** Has the owner nudged when one of `keys` may have been deleted, in place of any before. */
+  /** Has the owner woken when one of `keys` may have been deleted, in place of any keys before. */
   watch(keys: readonly string[]): void {
-    this.unwatch();
+    for (const key of this.#watching) {
+      const neighbour = this.lease.members.get(key);
+      if (neighbour) neighbour.#followers?.delete(this);
+      this.context.watches.remove(key, this);
+    }
     this.#watching = keys;
     for (const key of keys) {
-      const neighbour = this.#neighbour(key);
-      // One that is younger has taken the slot of the entry that was seen there.
-      if (neighbour && neighbour.token > 0 && neighbour.token < this.token) {
+      const neighbour = this.lease.members.get(key);
+      // A neighbour that is younger has taken the key of the entry that was read there.
+      if (neighbour?.token !== undefined && neighbour.token < (this.token ?? 0)) {
         (neighbour.#followers ??= new Set()).add(this);
       } else {
-        this.route.watches.add(key, this);
+        this.context.watches.add(key, this);
       }
     }
   }
 
-  unwatch(): void {
-    for (const key of this.#watching) {
-      const neighbour = this.#neighbour(key);
-      if (neighbour) neighbour.#followers?.delete(this);
-      this.route.watches.remove(key, this);
-    }
-    this.#watching = NO_KEYS;
+  handOverTo(owner: EntryOwner): void {
+    this.watch(NO_KEYS);
+    this.#owner = owner;
   }
 
-  /** Leaves now if it can. A join that is under way no longer keeps the lease or process alive. */
-  disown(): void {
-    this.owner = undefined;
-    if (this.queued) void this.leave();
-    else this.lease.tendBy(0);
+  /** Gives up the place, at once or when its put has ended. Resolves in bounded time. */
+  async leave(): Promise<void> {
+    const { token } = this;
+    this.#owner = undefined;
+    if (token !== undefined) await this.#leaveBy(() => this.#delete(token));
+    // A put that no one waits for keeps neither the lease nor the process alive.
+    else if (this.#state.is !== 'gone') this.lease.scheduleAt(0);
   }
 
-  /** Gives up the place, once any join has ended. Resolves in bounded time, deleted or not. */
-  leave(): Promise<Departure> {
-    this.owner = undefined;
-    if (this.#state === 'joining') this.#remove('deleted');
-    return this.queued ? this.purge(this.token) : Promise.resolve('unknown');
-  }
-
-  /** Deletes whichever of the keys were created by `revision`. */
-  purge(revision: number): Promise<Departure> {
-    this.token = revision;
-    this.unwatch();
-    this.unresolvedSince = Math.min(this.unresolvedSince, this.#now());
-    this.lease.tendBy(this.unresolvedSince + this.lease.timing.releaseMs);
-    return new Promise((resolve) => {
-      this.#departed = resolve;
-      this.#delete();
-      // Their reads will share the deletion's transaction, and see its effect.
-      this.#nudgeFollowers();
+  /** As `leave`, for a hold that needs to know whether its entry lasted until now. */
+  async release(): Promise<ReleaseResult> {
+    const { token, keys, lease } = this;
+    const { batcher } = this.context;
+    let result: ReleaseResult = 'unknown';
+    this.#owner = undefined;
+    if (token === undefined) return result;
+    await this.#leaveBy(async () => {
+      const outcome = await batcher.submit(releaseOperation(keys, token), lease);
+      let lasted: boolean | undefined = outcome.is === 'applied';
+      if (outcome.is !== 'applied' && outcome.is !== 'unmet') {
+        const receipt = outcome.is === 'unconfirmed' ? outcome.receipt : undefined;
+        const caller = {
+          get running() {
+            return lease.ended !== 'expired';
+          },
+        };
+        lasted = await lastedUntilRelease(batcher, { keys, token }, receipt, caller);
+      }
+      // A lease that has expired here was perhaps dropped by etcd too, after the work was done.
+      lease.checkExpiry();
+      if (lasted !== undefined && lease.ended !== 'expired')
+        result = lasted ? 'released' : 'removed';
+      if (outcome.is === 'applied') this.#transition(GONE);
+      else await this.#delete(token);
     });
+    return result;
   }
 
-  tend(now: number): number {
-    if (this.#state === 'stuck') this.#delete();
-    if (!this.#departed) return this.owner?.tend(now) ?? Infinity;
-    const giveUpAt = this.unresolvedSince + this.lease.timing.releaseMs;
+  /** Leaves the keys in etcd, where they have been moved to a detached lease. */
+  detach(): void {
+    this.#transition(GONE);
+  }
+
+  onTimer(now: number): number {
+    const state = this.#state;
+    if (state.is === 'undeletable') void this.#leaveBy(() => this.#delete(state.createdBy));
+    if (state.is !== 'leaving') return this.#owner?.onTimer(now) ?? Infinity;
+    const giveUpAt = state.since + this.lease.timing.releaseMs;
     if (now < giveUpAt) return giveUpAt;
-    this.#report('unknown');
+    state.stopWaiting();
     return Infinity;
   }
 
-  nudge(): void {
-    if (this.queued) this.owner?.nudge();
+  wake(): void {
+    if (this.#state.is === 'queued') this.#owner?.wake();
   }
 
-  renewed(): void {
-    this.owner?.renewed?.();
+  onRenewed(): void {
+    this.#owner?.onRenewed?.();
   }
 
-  evict(reason: Eviction): void {
-    // Only the deletion's own reply can tell whether it came before the revocation.
-    if (this.#state === 'leaving' && reason === 'revoked') return;
-    const { owner } = this;
-    this.#remove('unknown');
-    owner?.lose(reason);
-  }
-
-  #applied({ manner, reads }: Join, { revision, results }: Applied): View {
-    const [attempt] = results;
-    if (manner === 'if-free' && !attempt?.succeeded) return viewOf(attempt?.results ?? []);
-    this.#state = 'queued';
-    this.token = this.seen = revision;
-    this.unresolvedSince = Infinity;
-    return manner === 'read' ? viewOf(results.slice(0, reads.length)) : NO_VIEW;
-  }
-
-  /** Clears away whatever a join that did not succeed may have left. */
-  async #undo(outcome: Exclude<Outcome, Applied>): Promise<undefined> {
-    if (outcome.is === 'doubtful' && !outcome.refusal) this.owner?.doubted?.();
-    if (outcome.is !== 'dropped') await this.purge(outcome.revision);
-    if (outcome.is !== 'unmet' && outcome.refusal) throw outcome.refusal as Error;
-  }
-
-  #delete(): void {
-    this.#state = 'leaving';
-    const part = leavePart(this.keys, this.token);
-    this.route.batcher.submit(this.lease, part, (outcome) => this.#deleted(outcome));
-  }
-
-  #deleted(outcome: Outcome): void {
-    // A lease that has expired here was perhaps dropped by etcd too, after the work was done.
-    const valid = this.lease.valid();
-    if (outcome.is === 'applied' || outcome.is === 'unmet') {
-      const found = outcome.is === 'applied' && outcome.results.every(({ deleted }) => deleted > 0);
-      this.#remove(found ? 'deleted' : outcome.repeated ? 'unknown' : 'absent');
-    } else if (!valid) {
-      this.#remove('unknown');
-    } else {
-      this.#state = 'stuck';
-      this.lease.retire();
-      this.#report('unknown');
+  onLeaseEnded(reason: LeaseEnd, cause?: Error): void {
+    const state = this.#state;
+    const owner = this.#owner;
+    if (state.is === 'leaving' && reason === 'revoked') {
+      // Only etcd can tell whether a release came before the revocation. The lease has no timer now.
+      const { clock } = this.context;
+      const timer = clock.after(state.since + this.lease.timing.releaseMs - clock.now(), () =>
+        this.#transition(GONE),
+      );
+      const stopWaiting = () => {
+        timer.cancel();
+        state.stopWaiting();
+      };
+      return this.#transition({ ...state, stopWaiting });
     }
+    this.#transition(GONE);
+    owner?.onLeaseEnded(reason, cause);
   }
 
-  /** Frees the slots, which is safe only once nothing of this entry can be in etcd. */
-  #remove(departure: Departure): void {
-    if (this.#state === 'gone') return;
-    this.#state = 'gone';
-    this.owner = undefined;
-    this.unwatch();
+  /** Runs `deletion`, and resolves when that has ended or has taken as long as a release may. */
+  #leaveBy(deletion: () => Promise<void>): Promise<void> {
+    return new Promise((stopWaiting) => {
+      const since = Math.min(this.unresolvedSince, this.context.clock.now());
+      this.#transition({ is: 'leaving', since, stopWaiting });
+      this.lease.scheduleAt(since + this.lease.timing.releaseMs);
+      void deletion();
+    });
+  }
+
+  /** Deletes whichever of the keys were created by that revision. */
+  async #delete(createdBy: number): Promise<void> {
+    const { lease } = this;
+    const outcome = await this.context.batcher.submit(deleteOperation(this.keys, createdBy), lease);
+    if (!lease.checkExpiry() || outcome.is !== 'dropped') return this.#transition(GONE);
+    lease.retire();
+    this.#transition({ is: 'undeletable', since: this.unresolvedSince, createdBy });
+  }
+
+  #transition(next: State): void {
+    const previous = this.#state;
+    if (previous.is === 'gone') return;
+    this.#state = next;
+    if (next.is === 'queued') return;
+    this.watch(NO_KEYS);
+    // Their reads will share the deletion's transaction, and see its effect.
+    this.#wakeFollowers();
+    if (previous.is === 'leaving' && next.is !== 'leaving') previous.stopWaiting();
+    if (next.is !== 'gone') return;
+    // The keys can now be used again, which is safe because nothing of this entry can be in etcd.
+    this.#owner = undefined;
     for (const key of this.keys) this.lease.remove(key);
-    this.#report(departure);
-    this.#nudgeFollowers();
   }
 
-  #report(departure: Departure): void {
-    this.#departed?.(departure);
-    this.#departed = undefined;
-  }
-
-  #nudgeFollowers(): void {
+  #wakeFollowers(): void {
     const followers = this.#followers;
     this.#followers = undefined;
-    if (followers) for (const follower of followers) follower.nudge();
-  }
-
-  #neighbour(key: string): Entry | undefined {
-    const tenant = this.lease.tenants.get(key);
-    return tenant instanceof Entry ? tenant : undefined;
-  }
-
-  #now(): number {
-    return this.lease.context.link.clock.now();
+    if (followers) for (const follower of followers) follower.wake();
   }
 }

@@ -1,16 +1,20 @@
+import type { Batcher } from '../batch/batcher';
+import type { RequestOptions } from '../requests/deadline';
 import type { Requester } from '../requests/requester';
-import type { Read, KeyValue, KeyRange } from '../store/store';
-import { labelOf, type Claim } from './claim';
-import { decide, horizonOf } from './grant-rule';
+import type { KeyRange, KeyValue, Read } from '../store/store';
+import { entryValueOf } from './entry-value';
+import { applyGrantRule, readLimitOf } from './grant-rule';
 import type { Keys } from './keys';
-import { leavePart } from './parts';
+import type { Mode } from './mode';
+import { deleteOperation } from './operations';
+import type { QueueView } from './reads';
 
 /** A holder of a lock, or a waiter for it. */
 export interface EntryInfo {
   /** Its client's `holder` option. For an entry made by another library, its lease. */
   readonly holder: string;
   readonly token: number;
-  readonly mode: Claim['mode'];
+  readonly mode: 'exclusive' | 'shared' | 'semaphore';
   /** By its own machine's clock. Null for an entry made by another library. */
   readonly queuedAt: Date | null;
 }
@@ -27,114 +31,129 @@ export interface NamedLockState extends LockState {
 }
 
 /** etcd walks all the keys that are left for each page, whatever its limit, so pages are large. */
-export const PAGE_ROWS = 10_000;
+export const PAGE_KEYS = 10_000;
 
-/** The state of one queue, from all its rows. */
-export function stateOf(rows: readonly KeyValue[]): LockState {
+/** @internal The state of one queue, from all its entries. */
+export function stateOf(entries: readonly KeyValue[]): LockState {
   const state: LockState = { holders: [], waiters: [] };
-  const ahead: Claim[] = [];
-  for (const row of rows.toSorted((a, b) => a.createRevision - b.createRevision)) {
-    const { holder, claim, queuedAt } = labelOf(row);
+  const ahead: Mode[] = [];
+  for (const entry of entries.toSorted((a, b) => a.createRevision - b.createRevision)) {
+    const { holder, mode, queuedAt } = entryValueOf(entry);
     // The holders are all of one kind, so the nearest decide, however many there are.
     const holds =
       state.waiters.length === 0 &&
-      decide(claim, ahead.slice(-horizonOf(claim)), (each) => each).blockers.length === 0;
-    if (holds) ahead.push(claim);
+      applyGrantRule(mode, ahead.slice(-readLimitOf(mode)), (each) => each).blockers.length === 0;
+    if (holds) ahead.push(mode);
     state[holds ? 'holders' : 'waiters'].push({
       holder,
-      token: row.createRevision,
-      mode: claim.mode,
+      token: entry.createRevision,
+      mode: mode.is,
       queuedAt: queuedAt === undefined ? null : new Date(queuedAt),
     });
   }
   return state;
 }
 
-/** Looks at queues from outside them, and removes entries by force. */
+/** @internal Looks at queues from outside them, and removes entries by force. */
 export class Inspector {
   constructor(
-    private readonly link: Requester,
+    private readonly requester: Requester,
+    private readonly batcher: Batcher,
     private readonly keys: Keys,
   ) {}
 
-  async inspect(name: string): Promise<LockState> {
-    return stateOf((await this.#readQueues([name])).flat());
+  async inspect(name: string, options: RequestOptions): Promise<LockState> {
+    return stateOf((await this.#readQueues([name], options)).flat());
   }
 
-  async isCurrent(names: readonly string[], token: number): Promise<boolean> {
-    const queues = await this.#readQueues(names, token);
-    return queues.every((rows) => stateOf(rows).holders.some((entry) => entry.token === token));
+  async isCurrent(
+    names: readonly string[],
+    token: number,
+    options: RequestOptions,
+  ): Promise<boolean> {
+    const queues = await this.#readQueues(names, options, token);
+    return queues.every((queue) => stateOf(queue).holders.some((entry) => entry.token === token));
   }
 
-  async forceRelease(names: readonly string[], token: number): Promise<boolean> {
-    const rows = (await this.#readQueues(names, token)).flat();
-    const keys = rows.filter((row) => row.createRevision === token).map(({ key }) => key);
-    if (keys.length === 0) return false;
-    const { when, ops } = leavePart(keys, token);
-    let attempts = 0;
-    const { results } = await this.link.call((store, timeoutMs) => {
-      attempts++;
-      return store.txn({ when, success: ops, failure: [] }, timeoutMs);
+  forceRelease(names: readonly string[], token: number, options: RequestOptions): Promise<boolean> {
+    return this.requester.withDeadline(options, async (deadline) => {
+      const snapshot = await this.batcher.read(this.#reads(names, token), deadline);
+      const entries = snapshot?.found.flat().filter((each) => each.createRevision === token) ?? [];
+      if (entries.length === 0) return false;
+      const keys = entries.map(({ key }) => key);
+      const deletion = deleteOperation(keys, token);
+      const txn = { when: deletion.when, success: deletion.ops(undefined), failure: [] };
+      let attempts = 0;
+      const { results } = await this.requester.retryUntil(deadline, (store, failoverMs) => {
+        attempts++;
+        return store.txn(txn, failoverMs);
+      });
+      // An attempt whose reply was lost may be what removed it.
+      return attempts > 1 || results.some(({ deleted }) => deleted > 0);
     });
-    // An attempt whose reply was lost may be what removed it.
-    return attempts > 1 || results.some(({ deleted }) => deleted > 0);
   }
 
-  async *list(): AsyncGenerator<NamedLockState, void, undefined> {
+  /** `options` bound the read of each page. */
+  async *list(options: RequestOptions): AsyncGenerator<NamedLockState, void, undefined> {
     let name: string | undefined;
-    let rows: KeyValue[] = [];
-    for (const span of this.keys.queues()) {
-      for await (const page of this.#pages(span)) {
-        for (const row of page) {
-          const next = this.keys.nameOf(row.key);
+    let entries: KeyValue[] = [];
+    for (const range of this.keys.queues()) {
+      for await (const page of this.#pages(range, options)) {
+        for (const entry of page) {
+          const next = this.keys.nameOf(entry.key);
           if (next !== name) {
-            if (name !== undefined) yield { name, ...stateOf(rows) };
-            [name, rows] = [next, []];
+            if (name !== undefined) yield { name, ...stateOf(entries) };
+            [name, entries] = [next, []];
           }
-          rows.push(row);
+          entries.push(entry);
         }
       }
     }
-    if (name !== undefined) yield { name, ...stateOf(rows) };
+    if (name !== undefined) yield { name, ...stateOf(entries) };
   }
 
   /** No queue is split between pages, so each lock is shown as it was at one moment. */
-  async *#pages({ key, end }: KeyRange): AsyncGenerator<readonly KeyValue[]> {
+  async *#pages(
+    { key, end }: KeyRange,
+    options: RequestOptions,
+  ): AsyncGenerator<readonly KeyValue[]> {
     const pageFrom = (from: string) => {
-      const page = this.link.read([{ op: 'read', key: from, end, limit: PAGE_ROWS }]);
+      const page = this.batcher.query([{ op: 'read', key: from, end, limit: PAGE_KEYS }], options);
       page.catch(() => undefined); // The caller may stop before it gets there.
       return page;
     };
     // etcd works on each page while the caller goes through the one before.
     for (let page = pageFrom(key); ;) {
-      const [rows = []] = await page;
-      const last = rows[PAGE_ROWS - 1];
+      const [entries = []] = (await page).found;
+      const last = entries[PAGE_KEYS - 1];
       if (!last) {
-        yield rows;
+        yield entries;
         return;
       }
       const name = this.keys.nameOf(last.key);
       const queue = name === undefined ? undefined : this.keys.queue(name);
       if (name !== undefined && queue?.end !== undefined && last.key.startsWith(queue.key)) {
-        const reading = this.#readQueues([name]);
+        const reading = this.#readQueues([name], options);
         page = pageFrom(queue.end);
         const [whole = []] = await reading;
-        yield rows.filter((row) => !row.key.startsWith(queue.key));
+        yield entries.filter((entry) => !entry.key.startsWith(queue.key));
         yield whole;
       } else {
         page = pageFrom(`${last.key}\0`);
-        yield rows;
+        yield entries;
       }
     }
   }
 
-  #readQueues(names: readonly string[], createdBy?: number): Promise<(readonly KeyValue[])[]> {
-    return this.link.read(
-      names.map((name): Read => ({
-        op: 'read',
-        ...this.keys.queue(name),
-        maxCreateRevision: createdBy,
-      })),
-    );
+  #reads(names: readonly string[], maxCreateRevision?: number): Read[] {
+    return names.map((name) => ({ op: 'read', ...this.keys.queue(name), maxCreateRevision }));
+  }
+
+  async #readQueues(
+    names: readonly string[],
+    options: RequestOptions,
+    maxCreateRevision?: number,
+  ): Promise<QueueView> {
+    return (await this.batcher.query(this.#reads(names, maxCreateRevision), options)).found;
   }
 }

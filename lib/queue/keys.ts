@@ -35,7 +35,7 @@ export class Keys {
     return `${this.prefix}${INTERNAL}${kind}/${parts.map(escape).join('/')}`;
   }
 
-  /** The two spans that hold every queue and no internal key. */
+  /** The two ranges that hold every queue and no internal key. */
   queues(): KeyRange[] {
     const internal = under(this.prefix + INTERNAL);
     return [

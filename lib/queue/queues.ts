@@ -1,94 +1,95 @@
+import { Batcher } from '../batch/batcher';
+import { waitAtMost, type Clock } from '../clock';
 import { LockClosedError } from '../errors';
-import { revokeWithin, type Lease, type LeaseContext } from '../lease/lease';
+import type { LeaseContext } from '../lease/context';
+import type { Lease } from '../lease/lease';
 import { LeasePool } from '../lease/pool';
+import { LinkedList } from '../linked-list';
+import type { Deadline } from '../requests/deadline';
 import type { Requester } from '../requests/requester';
-import { FAILOVER_MS, type LeaseId, type KeyRange } from '../store/store';
-import { Admission } from './admission';
-import { Batcher } from './batcher';
-import { Entry, type Owner, type Route } from './entry';
+import { FAILOVER_MS, type KeyRange } from '../store/store';
+import { AdmissionLimits } from './admission';
+import { EnqueueHistory } from './enqueue-history';
+import type { Entry, EntryContext } from './entry';
 import { entryKey, under, type Keys } from './keys';
-import { Patience } from './patience';
-import type { Request } from './request';
-import { Waiter } from './waiter';
 import { Watches } from './watches';
 
 /** Time to give up on one silent member and reach another. */
 const REVOKE_WAIT_MS = FAILOVER_MS * 1.5;
+/** Far above any slot that is used again. */
+const FIRST_UNIQUE_SLOT = 1_000_000;
 
-/** One client's side of every queue under its prefix. */
-export class Queues implements LeaseContext, Route {
-  readonly admission = new Admission();
+/** One client's side of every queue under its prefix: all that its entries share. */
+export class Queues implements LeaseContext, EntryContext {
+  readonly clock: Clock;
   readonly batcher: Batcher;
   readonly watches: Watches;
-  /** How many joins in a row have found their queues empty. */
-  freeStreak = 0;
-  readonly #pools = new Map<number, LeasePool>();
+  /** For those who follow a queue from outside it. */
+  readonly queueWatches: Watches;
+  readonly limits = new AdmissionLimits();
+  readonly history = new EnqueueHistory();
+  /** Of the acquisitions that are under way. */
+  readonly deadlines = new LinkedList<Deadline>();
+  readonly #pools = new Map<number, LeasePool<Entry>>();
+  #nextUniqueSlot = FIRST_UNIQUE_SLOT;
   #accepting = true;
 
   constructor(
-    readonly link: Requester,
+    readonly requester: Requester,
     readonly keys: Keys,
   ) {
-    this.batcher = new Batcher(link);
-    this.watches = new Watches(link, under(keys.prefix));
+    this.clock = requester.clock;
+    this.batcher = new Batcher(requester);
+    this.watches = new Watches(requester, under(keys.prefix), 'deletions');
+    this.queueWatches = new Watches(requester, under(keys.prefix), 'queues');
   }
 
-  request(request: Request): void {
-    if (this.#accepting) void new Waiter(this, request).run();
-    else request.failed(new LockClosedError());
+  throwIfClosing(): void {
+    if (!this.#accepting) throw new LockClosedError();
   }
 
   /** The leases that this client's entries with one TTL share. */
-  pool(ttlMs: number): LeasePool {
+  pool(ttlMs: number): LeasePool<Entry> {
     let pool = this.#pools.get(ttlMs);
     if (!pool) this.#pools.set(ttlMs, (pool = new LeasePool(this, ttlMs)));
     return pool;
   }
 
   /** The lowest free slot. etcd steps over every deleted key until it compacts, so keys are reused. */
-  freeKey(queue: KeyRange, lease: Lease): string {
+  freeKey(queue: KeyRange, lease: Lease<Entry>): string {
     for (let slot = 0; ; slot++) {
       const key = entryKey(queue, lease.hex, slot);
-      if (!lease.tenants.has(key)) return key;
+      if (!lease.members.has(key)) return key;
     }
   }
 
-  guardKey(lease: LeaseId): string {
-    return this.keys.internal('guard', BigInt(lease).toString(16));
+  uniqueKey(queue: KeyRange, lease: Lease<Entry>): string {
+    return entryKey(queue, lease.hex, this.#nextUniqueSlot++);
   }
 
-  removeStray(lease: Lease, key: string, revision: number): void {
-    void new Entry(this, lease, [key], undefined, this.link.clock.now()).purge(revision);
+  /** Another cluster answers now, or this one has gone back in time. Every entry is void. */
+  onClusterReplaced(cause: Error): void {
+    this.watches.forgetRevisions();
+    this.queueWatches.forgetRevisions();
+    for (const lease of this.#leases()) if (lease.checkExpiry()) lease.end('revoked', cause);
   }
 
   /** Rejects every waiter, now and from now on. */
   stopAccepting(): void {
     this.#accepting = false;
-    for (const caller of this.link.callers()) {
-      if (caller instanceof Patience) caller.fail(new LockClosedError());
-    }
-  }
-
-  /** Every hold, and every waiter that has an entry. */
-  owners(): Owner[] {
-    const tenants = new Set(this.#leases().flatMap((lease) => [...lease.tenants.values()]));
-    return [...tenants].flatMap((tenant) => (tenant instanceof Entry && tenant.owner) || []);
-  }
-
-  /** Tells every hold that is left that the client is closing. */
-  loseHolds(): void {
-    for (const owner of this.owners()) owner.lose('closed');
+    for (const deadline of this.deadlines.toArray()) deadline.fail(new LockClosedError());
   }
 
   /** Revokes the leases, if etcd answers soon. Otherwise they lapse. */
   async close(): Promise<void> {
-    const leases = this.#leases().filter((lease) => lease.valid());
+    const leases = this.#leases().filter((lease) => lease.checkExpiry());
     for (const lease of leases) lease.end('revoked');
+    await waitAtMost(this.clock, REVOKE_WAIT_MS, Promise.all(leases.map((each) => each.revoke())));
     this.watches.close();
-    await revokeWithin(this.link.clock, REVOKE_WAIT_MS, leases);
+    this.queueWatches.close();
   }
 
-  #leases(): Lease[] {
+  #leases(): Lease<Entry>[] {
     return [...this.#pools.values()].flatMap((pool) => [...pool.leases]);
   }
 }

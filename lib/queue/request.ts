@@ -1,28 +1,23 @@
 import type { LockName } from '../errors';
-import type { Lease } from '../lease/lease';
-import type { LeasePool } from '../lease/pool';
-import type { Claim } from './claim';
-import type { Entry, Route } from './entry';
+import type { Mode } from './mode';
 
-/** One caller's wish for a lock, and where to report on it. */
-export interface Request {
+/** What a caller asks of a lock's queues. */
+export interface AcquireRequest {
   readonly name: LockName;
   /** Distinct and sorted. */
   readonly names: readonly string[];
-  readonly claim: Claim;
+  readonly mode: Mode;
   readonly holder: string;
-  readonly leases: LeasePool;
-  readonly route: Route;
-  /** Zero tries once, without waiting. */
-  readonly timeoutMs: number;
+  /** What a candidate in an election announces. */
+  readonly value?: string | undefined;
+  readonly ttlMs: number;
+  /** Whether it waits for a lock that is held. If not, it is refused with `LockHeldError`. */
+  readonly waits: boolean;
+  /** Bounds the whole acquisition. */
+  readonly timeoutMs: number | undefined;
   readonly signal: AbortSignal | undefined;
-  readonly startedAt: number;
-
-  /** The value of an entry that joins now, on this lease. */
-  label(lease: Lease): string;
+  /** Its keys will outlive the entry, on a detached lease, so they must never be used again. */
+  readonly detachable?: boolean;
   /** It has an entry in etcd, and must wait. */
-  queued(token: number): void;
-  /** Must make a new owner for the entry, or forget its lease, before it returns. */
-  granted(entry: Entry): void;
-  failed(error: unknown): void;
+  readonly onQueued?: (token: number) => void;
 }

@@ -1,196 +1,168 @@
-import type { Lease } from '../lease/lease';
-import type { KeyValue } from '../store/store';
-import type { Ticket } from './admission';
-import { Entry, type Owner } from './entry';
-import { Outlook, type Finding } from './outlook';
-import type { Manner, View } from './parts';
-import { Patience } from './patience';
+import type { Deadline } from '../requests/deadline';
+import { Admission } from './admission';
+import { Entry, type EntryOwner } from './entry';
+import { encodeEntryValue } from './entry-value';
+import type { EnqueueStrategy } from './operations';
+import { QueueReader, type Decision, type Obstacle } from './queue-reader';
 import type { Queues } from './queues';
-import type { Request } from './request';
+import type { QueueView } from './reads';
+import type { AcquireRequest } from './request';
+import { WaitTimeout } from './wait-timeout';
+import { READ_AGAIN_MS } from './watches';
 
-/** A watch can lose an event, so a waiter reads its queue this often whatever it hears. */
-export const LOOK_AGAIN_MS = 5000;
-/** A wrong hope costs a whole transaction, so it takes several transactions' worth of free locks. */
-export const HOPEFUL_STREAK = 1024;
+/** `no-entry`: the entry was not made, or has gone. The caller joins again with a new one. */
+export type Standing = Decision | { readonly is: 'no-entry' };
 
-/** Takes one request from the call to the grant: joins the queue, waits, and joins again if it must. */
-export class Waiter implements Owner {
+const NO_ENTRY: Standing = { is: 'no-entry' };
+
+/** The steps of `acquire`, for one caller. Each rejects as soon as the caller's deadline fails. */
+export class Waiter implements EntryOwner {
   readonly #queues: Queues;
-  readonly #request: Request;
-  readonly #outlook: Outlook;
-  readonly #patience: Patience;
-  readonly #ticket: Ticket;
-  readonly #waits: boolean;
+  readonly #request: AcquireRequest;
+  readonly #reader: QueueReader;
+  readonly #admission: Admission;
+  readonly #timeout: WaitTimeout;
+  readonly #deadline: Deadline;
   /** A try joins only an empty queue, unless it has seen that it could share with those in it. */
-  #manner: Manner;
+  #strategy: EnqueueStrategy;
+  /** The entry that this waiter must remove when it ends. */
   #entry: Entry | undefined;
-  #wake: (() => void) | undefined;
-  #lookAt = Infinity;
+  #sleep: { readonly until: number; readonly end: () => void } | undefined;
 
-  constructor(queues: Queues, request: Request) {
+  constructor(queues: Queues, request: AcquireRequest) {
     this.#queues = queues;
     this.#request = request;
-    this.#outlook = new Outlook(queues.keys, request);
-    this.#patience = new Patience(queues, request, this);
-    this.#waits = request.timeoutMs > 0;
-    this.#manner = this.#waits ? 'read' : 'if-free';
-    this.#ticket = queues.admission.issue(this, request.names, this.#waits);
+    this.#reader = new QueueReader(
+      request.names.map((name) => queues.keys.queue(name)),
+      request,
+    );
+    this.#admission = new Admission(queues.limits, request.names);
+    this.#timeout = new WaitTimeout(queues, request, this.#admission);
+    this.#deadline = this.#timeout.deadline;
+    this.#strategy = request.waits ? 'read' : 'if-free';
   }
 
-  /** Ends in the request's `granted` or `failed`, and leaves nothing else behind. */
-  async run(): Promise<void> {
-    const { names, leases } = this.#request;
-    this.#patience.start();
-    try {
-      if (!this.#waits && this.#ticket.crowded) await this.#peek();
-      while (!this.#patience.over) {
-        const now = this.#now();
-        const admitted = this.#ticket.advance();
-        const lease = admitted && leases.find(names.length, now);
-        if (lease) {
-          const entry = this.#newEntry(lease, now);
-          const finding = this.#afterJoin(entry, await this.#join(entry));
-          if (finding) await this.#wait(entry, finding);
-          this.#dropEntry();
-        } else {
-          await (admitted ? this.#awaitLease() : this.#sleep());
-        }
-      }
-    } catch (error) {
-      this.#dropEntry();
-      this.#patience.fail(this.#queues.link.explain(error));
-    }
-    this.#queues.admission.retire(this.#ticket);
+  /** Waits in memory while this client has its fill of waiters in one of the queues. */
+  admit(): Promise<void> | undefined {
+    if (this.#request.waits) return this.#admission.becomeWaiter(this.#deadline);
+    return this.#admission.contended ? this.#refuseIfHeld() : undefined;
   }
 
-  nudge(): void {
-    this.#wake?.();
-    this.#wake = undefined;
-  }
-
-  tend(now: number): number {
-    if (now < this.#lookAt) return this.#lookAt;
-    this.nudge();
-    return (this.#lookAt = Infinity);
-  }
-
-  doubted(): void {
-    this.#patience.joinUnanswered();
-  }
-
-  /** Having lost its lease, a waiter simply joins again. */
-  lose(): void {
-    this.nudge();
-  }
-
-  /** The wait is over. Whatever is in flight is still seen to its end, and then undone. */
-  stop(): void {
-    this.#entry?.disown();
-    this.nudge();
-  }
-
-  #newEntry(lease: Lease, now: number): Entry {
-    const keys = this.#outlook.queues.map((queue) => this.#queues.freeKey(queue, lease));
-    return (this.#entry = new Entry(this.#request.route, lease, keys, this, now));
-  }
-
-  #join(entry: Entry): Promise<View | undefined> {
-    return entry.join({
-      manner: this.#queues.freeStreak >= HOPEFUL_STREAK ? 'hopeful' : this.#manner,
-      label: this.#request.label(entry.lease),
-      reads: this.#outlook.firstReads(),
-    });
-  }
-
-  #afterJoin(entry: Entry, view: View | undefined): Finding | undefined {
-    if (view) {
-      this.#ticket.joined();
-      this.#patience.joinAnswered();
-    }
-    if (view?.every((ahead) => ahead.length === 0)) this.#queues.freeStreak++;
-    else this.#queues.freeStreak = 0;
-    return this.#actOn(entry, view);
-  }
-
-  /** Grants the entry if it can. Returns what keeps it waiting, if it is to wait. */
-  #actOn(entry: Entry, view: View | undefined): Finding | undefined {
-    if (!view || this.#patience.over) return undefined;
-    const finding = this.#judge(view);
-    if (entry.queued && finding.is !== 'clear') return finding;
-    if (entry.queued) this.#grant(entry);
-    else if (this.#request.claim.mode !== 'exclusive') this.#manner = 'read';
-    return undefined;
-  }
-
-  /** Throws where the caller cannot wait. */
-  #judge(view: View): Finding {
-    const finding = this.#outlook.judge(view);
-    if (finding.is === 'blocked') {
-      if (!this.#waits) throw this.#patience.heldBy(finding.oldest);
-      this.#patience.obstacle = finding.oldest;
-    }
-    return finding;
-  }
-
-  #grant(entry: Entry): void {
-    if (!entry.lease.valid()) return;
-    this.#patience.end();
-    entry.unwatch();
-    this.#request.granted(entry);
-  }
-
-  /** Until the entry is granted or gone, or the wait is over. */
-  async #wait(entry: Entry, first: Finding): Promise<void> {
-    let waited = false;
-    for (let finding: Finding | undefined = first; finding;) {
-      if (finding.is === 'blocked') {
-        const nudged = this.#watch(entry, finding.blockers);
-        if (!waited) this.#request.queued(entry.token);
-        waited = true;
-        await nudged;
-      }
-      finding = this.#actOn(entry, await entry.look(this.#outlook.reads(entry.token)));
-    }
-  }
-
-  #watch(entry: Entry, blockers: readonly KeyValue[]): Promise<void> {
-    const nudged = this.#sleep();
-    this.#lookAt = this.#now() + LOOK_AGAIN_MS;
-    entry.lease.tendBy(this.#lookAt);
-    entry.watch(blockers.map(({ key }) => key));
-    return nudged;
-  }
-
-  /** The entry leaves, unless it has gone to a hold. */
-  #dropEntry(): void {
-    const entry = this.#entry;
-    if (entry && (entry.owner === this || !entry.live)) void entry.leave();
+  /** Waits for its turn to join and for a lease with room, and makes an entry on that lease. */
+  async newEntry(): Promise<Entry> {
+    const queues = this.#queues;
+    const { names, ttlMs, detachable } = this.#request;
+    void this.#entry?.leave();
     this.#entry = undefined;
+    await this.#admission.startJoining(this.#deadline);
+    const pool = queues.pool(ttlMs);
+    for (;;) {
+      this.#deadline.throwIfFailed();
+      const lease = pool.find(names.length);
+      if (lease) {
+        const keys = this.#reader.queues.map((queue) =>
+          detachable ? queues.uniqueKey(queue, lease) : queues.freeKey(queue, lease),
+        );
+        return (this.#entry = new Entry(queues, lease, keys, this));
+      }
+      await pool.grow(this.#deadline);
+    }
   }
 
-  /** Tries that arrive together would each take a turn at the door. One read can refuse them all. */
-  async #peek(): Promise<void> {
-    const wanted = () => !this.#patience.over;
-    while (wanted() && !this.#ticket.advance()) await this.#sleep();
-    this.#ticket.handBack();
-    const snapshot = await this.#queues.batcher.read(this.#outlook.firstReads(), wanted);
-    if (snapshot) this.#judge(snapshot.view);
+  /** Puts the entry at the back of its queues, and reads what is ahead in the same transaction. */
+  async enqueue(entry: Entry): Promise<Standing> {
+    const { history } = this.#queues;
+    const { holder, mode, value } = this.#request;
+    const ahead = await this.#deadline.race(
+      entry.enqueue({
+        strategy: history.choose(this.#strategy),
+        caller: this.#deadline,
+        value: encodeEntryValue({ holder, mode, queuedAt: Date.now(), value }),
+        reads: this.#reader.readsBeforeJoining(),
+      }),
+    );
+    history.record(ahead);
+    // After a join that failed it keeps its turn, so that no later caller passes it.
+    if (!ahead) return NO_ENTRY;
+    this.#admission.stopJoining();
+    this.#deadline.attemptSucceeded();
+    const decision = this.#decide(ahead);
+    if (entry.token !== undefined) return decision;
+    if (mode.is !== 'exclusive') this.#strategy = 'read';
+    return NO_ENTRY;
   }
 
-  async #awaitLease(): Promise<void> {
-    const stopListening = this.#request.leases.request((error) => {
-      if (error) this.#patience.fail(this.#queues.link.explain(error));
-      else this.nudge();
-    });
-    await this.#sleep();
-    stopListening();
+  /** Resolves when an entry in its way may have left, or when it is time to read again anyway. */
+  waitForChange(entry: Entry, obstacles: readonly Obstacle[]): Promise<void> {
+    let watched = obstacles.slice(0, 1);
+    if (this.#request.mode.is === 'shared') {
+      // A reader blocks no other reader, so it must not keep one out of a queue that has no writer.
+      this.#admission.waitOnlyIn(obstacles.map(({ index }) => index));
+      watched = [...obstacles];
+    }
+    const until = this.#queues.clock.now() + READ_AGAIN_MS;
+    const woken = new Promise<void>((end) => (this.#sleep = { until, end }));
+    entry.lease.scheduleAt(until);
+    entry.watch(watched.flatMap(({ blockers }) => blockers.map(({ key }) => key)));
+    if (entry.token === undefined) this.wake();
+    return this.#deadline.race(woken);
   }
 
-  #sleep(): Promise<void> {
-    return new Promise((resolve) => (this.#wake = resolve));
+  /** Reads the entry and what is ahead of it. Only such a read can grant a lock that was held. */
+  async readQueues(entry: Entry): Promise<Standing> {
+    const { token } = entry;
+    if (token === undefined) return NO_ENTRY;
+    const ahead = await this.#deadline.race(entry.read(this.#reader.readsFrom(token)));
+    if (!ahead) return NO_ENTRY;
+    this.#deadline.attemptSucceeded();
+    return this.#decide(ahead);
   }
 
-  #now(): number {
-    return this.#queues.link.clock.now();
+  /** Gives the entry up to a hold and returns its token, unless its lease has ended meanwhile. */
+  handOver(entry: Entry): number | undefined {
+    this.#deadline.throwIfFailed();
+    if (!entry.lease.checkExpiry()) return undefined;
+    this.#entry = undefined;
+    return entry.token;
+  }
+
+  /** Whatever is still in flight is seen to its end in the background, and then undone. */
+  end(): void {
+    this.#timeout.end();
+    void this.#entry?.leave();
+    this.#admission.end();
+  }
+
+  onTimer(now: number): number {
+    if (this.#sleep && now >= this.#sleep.until) this.wake();
+    return this.#sleep?.until ?? Infinity;
+  }
+
+  wake(): void {
+    this.#sleep?.end();
+    this.#sleep = undefined;
+  }
+
+  onLeaseEnded(): void {
+    this.wake();
+  }
+
+  /** Throws where the caller must wait and will not. */
+  #decide(ahead: QueueView): Decision {
+    const decision = this.#reader.decide(ahead);
+    if (decision.is === 'blocked') {
+      this.#timeout.blockedBy(decision.obstacles[0]);
+      if (!this.#request.waits) throw this.#timeout.heldError();
+    }
+    return decision;
+  }
+
+  /** Tries that arrive together would join one after another. One read can refuse them all. */
+  async #refuseIfHeld(): Promise<void> {
+    await this.#admission.startJoining(this.#deadline);
+    this.#admission.stopJoining();
+    const reading = this.#queues.batcher.read(this.#reader.readsBeforeJoining(), this.#deadline);
+    const snapshot = await this.#deadline.race(reading);
+    if (snapshot) this.#decide(snapshot.found);
   }
 }

@@ -1,43 +1,16 @@
-import { onAbort } from '../abort';
-import { Alarm, type Clock } from '../clock';
-import {
-  LockClosedError,
-  LockClusterError,
-  LockDeniedError,
-  LockUnavailableError,
-} from '../errors';
-import { Line, type Place } from '../line';
+import type { Clock } from '../clock';
+import { LockClosedError, LockUnavailableError } from '../errors';
+import { LinkedList } from '../linked-list';
 import { retry } from '../store/retry';
-import {
-  FAILOVER_MS,
-  failedAs,
-  StoreError,
-  type Read,
-  type KeyValue,
-  type Store,
-} from '../store/store';
+import { FAILOVER_MS, failedAs, type KeyValue, type Read, type Store } from '../store/store';
+import { Deadline, type DeadlineContext, type RequestOptions } from './deadline';
+import { OutageTimer } from './outage-timer';
+import { toPublicError } from './public-errors';
 
-/** Someone who waits on etcd, and is told when it has been silent for too long. */
-export interface Caller {
-  readonly startedAt: number;
-  /** Must dismiss the caller before it returns. */
-  fail(error: unknown): void;
-}
-
-/** An alarm this late shows that the process was paused, which says nothing about etcd. */
-const PAUSE_MS = 1000;
-
-/** The way to the store: it retries, times outages, and turns failures into the public errors. */
-export class Requester {
-  /** How long a caller waits for an answer. */
-  readonly patienceMs: number;
-  readonly #callers = new Line<Caller>();
-  readonly #alarm: Alarm;
-  /** When the first attempt since the last answer was made. */
-  #silentSince = Infinity;
-  /** Why the last attempt failed, until one is answered. */
-  #failure: Error | undefined;
-  #reached = false;
+/** Sends requests to the store, repeats those that get no answer, and times outages. */
+export class Requester implements DeadlineContext {
+  readonly outage: OutageTimer;
+  readonly #calls = new LinkedList<Deadline>();
   #closed = false;
 
   constructor(
@@ -45,74 +18,74 @@ export class Requester {
     readonly clock: Clock,
     unavailableTimeoutMs: number,
   ) {
-    // An alarm for `Infinity` sets no timer, and the process would exit between two attempts.
-    this.patienceMs = Math.min(unavailableTimeoutMs, Number.MAX_SAFE_INTEGER);
-    this.#alarm = new Alarm(clock, () => this.#giveUp());
+    this.outage = new OutageTimer(clock, unavailableTimeoutMs);
   }
 
-  /** Whether the last attempt went unanswered. */
-  get down(): boolean {
-    return this.#failure !== undefined;
-  }
-
-  /** Runs one attempt at something that takes a majority, and notes whether etcd answered. */
-  async attempt<T>(call: (store: Store) => Promise<T>): Promise<T> {
-    if (this.#silentSince === Infinity) this.#setSilence(this.clock.now());
+  /** Makes one attempt at something that takes a majority, and notes whether etcd answered. */
+  async attempt<T>(request: (store: Store) => Promise<T>): Promise<T> {
+    this.outage.sent();
     try {
-      const result = await call(this.store);
-      this.#answered();
+      const result = await request(this.store);
+      this.outage.answered();
       return result;
     } catch (error) {
-      if (failedAs(error, 'unanswered')) this.#failure = error as Error;
-      else this.#answered();
+      if (failedAs(error, 'unanswered')) this.outage.unanswered(error as Error);
+      else this.outage.answered();
       throw error;
     }
   }
 
-  /** Repeats an unanswered attempt in the background, for as long as it is `wanted`. */
-  retryWhile<T>(call: (store: Store) => Promise<T>, wanted: () => boolean): Promise<T> {
+  /** Repeats an unanswered request in the background, for as long as it is `wanted`. */
+  retryWhile<T>(request: (store: Store) => Promise<T>, wanted: () => boolean): Promise<T> {
     return retry(
-      () => this.attempt(call),
+      () => this.attempt(request),
       (error) => failedAs(error, 'unanswered') && !this.#closed && wanted(),
     );
   }
 
-  /** Repeats an unanswered attempt for a user's call, and rejects with a public error. */
-  call<T>(call: (store: Store, timeoutMs: number) => Promise<T>, signal?: AbortSignal): Promise<T> {
-    return this.serve(
-      (wanted) => this.retryWhile((store) => call(store, FAILOVER_MS), wanted),
-      signal,
-    );
+  /** Repeats an unanswered request for a user's call, until that call's deadline. */
+  call<T>(
+    request: (store: Store, failoverMs: number) => Promise<T>,
+    signal?: AbortSignal,
+  ): Promise<T> {
+    return this.withDeadline({ signal }, (deadline) => this.retryUntil(deadline, request));
   }
 
-  /** Awaits `work` for a user, who stops wanting it at an abort, a long silence or the close. */
-  serve<T>(work: (wanted: () => boolean) => Promise<T>, signal?: AbortSignal): Promise<T> {
-    return new Promise<T>((resolve, reject) => {
-      if (this.#closed) throw new LockClosedError();
-      signal?.throwIfAborted();
-      let wanted = true;
-      const end = () => {
-        wanted = false;
-        stopListening?.();
-        this.dismiss(place);
-      };
-      const fail = (error: unknown) => {
-        end();
-        reject(error);
-      };
-      const stopListening = signal && onAbort(signal, () => fail(signal.reason));
-      const place = this.attend({ startedAt: this.clock.now(), fail });
-      work(() => wanted)
-        .finally(end)
-        .then(resolve, (error: unknown) => reject(this.explain(error)));
-    });
-  }
-
-  /** A user's call for the rows of each read, all at one revision. */
+  /** A user's call for a page of keys, which is too large to share a transaction with others. */
   async read(reads: readonly Read[], signal?: AbortSignal): Promise<(readonly KeyValue[])[]> {
     const txn = { when: [], success: reads, failure: [] };
-    const { results } = await this.call((store, timeoutMs) => store.txn(txn, timeoutMs), signal);
+    const { results } = await this.call((store, failoverMs) => store.txn(txn, failoverMs), signal);
     return results.map(({ rows }) => rows);
+  }
+
+  /** Repeats an unanswered request, and counts each failure towards the deadline. */
+  retryUntil<T>(
+    deadline: Deadline,
+    request: (store: Store, failoverMs: number) => Promise<T>,
+  ): Promise<T> {
+    const attempt = (store: Store) =>
+      request(store, FAILOVER_MS).catch((error: unknown) => {
+        if (failedAs(error, 'unanswered')) deadline.attemptFailed((error as Error).message);
+        throw error;
+      });
+    return this.retryWhile(attempt, () => deadline.running);
+  }
+
+  /** Awaits `work` for a user's call, until that call's deadline. Rejects with a public error. */
+  async withDeadline<T>(
+    options: RequestOptions,
+    work: (deadline: Deadline) => Promise<T>,
+  ): Promise<T> {
+    if (this.#closed) throw new LockClosedError();
+    options.signal?.throwIfAborted();
+    const deadline = new Deadline(this, this.#calls, options);
+    try {
+      return await deadline.race(work(deadline));
+    } catch (error) {
+      throw toPublicError(this.store.hosts, error);
+    } finally {
+      deadline.end();
+    }
   }
 
   /**
@@ -124,86 +97,16 @@ export class Requester {
       try {
         return await call();
       } catch (error) {
-        if (!(this.#reached && error instanceof LockUnavailableError)) throw error;
-        if (this.#silentSince === Infinity && !failedAs(error.cause, 'unanswered')) throw error;
+        const everAnswered = this.outage.lastAnswerAt > -Infinity;
+        if (!(everAnswered && error instanceof LockUnavailableError)) throw error;
+        if (!this.outage.silent && !failedAs(error.cause, 'unanswered')) throw error;
       }
-    }
-  }
-
-  attend(caller: Caller): Place<Caller> {
-    if (this.#silentSince !== Infinity) this.#alarm.ringBy(this.#deadlineOf(caller));
-    return this.#callers.join(caller);
-  }
-
-  dismiss(place: Place<Caller>): void {
-    this.#callers.leave(place);
-    if (!this.#callers.front) this.#alarm.cancel();
-  }
-
-  /** Everyone who waits on etcd now. */
-  callers(): Caller[] {
-    return this.#callers.toArray();
-  }
-
-  /** The error for a caller who has waited `ms` for an answer. */
-  unavailable(ms: number, cause = this.#failure): LockUnavailableError {
-    const problem =
-      `gave no answer, or had no majority, for ${ms} ms${cause ? ` (${cause.message})` : ''}. ` +
-      'Check that it is running and can be reached, and that both sides use TLS or neither does.';
-    return new LockUnavailableError(this.store.hosts, problem, cause && { cause });
-  }
-
-  /** The public error for a store's failure. Any other error is returned as it is. */
-  explain(cause: unknown): unknown {
-    if (!(cause instanceof StoreError)) return cause;
-    switch (cause.failure) {
-      case 'closed':
-        return new LockClosedError();
-      case 'denied':
-        return new LockDeniedError(cause.message, { cause });
-      case 'unsafe':
-        return new LockClusterError(cause.message, { cause });
-      case 'no-space': {
-        const problem =
-          'is out of space. Compact and defragment it, then disarm its NOSPACE alarm.';
-        return new LockUnavailableError(this.store.hosts, problem, { cause });
-      }
-      case 'too-large':
-        return new RangeError(`The request is too large for etcd (${cause.message}).`, { cause });
-      default:
-        return new LockUnavailableError(this.store.hosts, `failed (${cause.message}).`, { cause });
     }
   }
 
   close(): void {
     this.#closed = true;
-    for (const caller of this.callers()) caller.fail(new LockClosedError());
+    for (const deadline of this.#calls.toArray()) deadline.fail(new LockClosedError());
     this.store.close();
-  }
-
-  #answered(): void {
-    this.#reached = true;
-    this.#silentSince = Infinity;
-    this.#failure = undefined;
-  }
-
-  #setSilence(since: number): void {
-    this.#silentSince = since;
-    if (this.#callers.front) this.#alarm.ringBy(since + this.patienceMs);
-  }
-
-  #deadlineOf(caller: Caller): number {
-    return Math.max(this.#silentSince, caller.startedAt) + this.patienceMs;
-  }
-
-  /** Callers are in order of arrival, and so of deadline. */
-  #giveUp(): void {
-    const now = this.clock.now();
-    for (let caller; (caller = this.#callers.front);) {
-      const deadline = this.#deadlineOf(caller);
-      if (now < deadline) return this.#alarm.ringBy(deadline);
-      if (now > deadline + PAUSE_MS) return this.#setSilence(now);
-      caller.fail(this.unavailable(this.patienceMs));
-    }
   }
 }

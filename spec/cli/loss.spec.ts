@@ -44,7 +44,7 @@ describe('etcd-fenced-lock run, when it cannot keep its lock', () => {
     await run.line('ready');
     await clients.connect().forceRelease('job', (await started(run)).token);
     expect((await run.exited).code).to.equal(76);
-    expect((await new Lock(clients.connect(), 'job').once('id', () => {})).ran).to.equal(true);
+    expect((await new Lock(clients.connect(), 'job').runOnce('id', () => {})).ran).to.equal(true);
   });
 
   it('outlasts its TTL while etcd answers, and stops the command once it does not', async () => {

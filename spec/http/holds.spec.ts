@@ -152,13 +152,40 @@ describe('holds over HTTP', () => {
       await queued(1);
       const [waiter] = (await api.get('job')).body.waiters;
       await sleep(5000); // Ends late between two of the waiter's renewals.
-      const renewals: number[] = [];
-      const keepAlive = store.keepAlive.bind(store);
-      store.keepAlive = (...args) => (renewals.push(performance.now()), keepAlive(...args));
+      const grants: { seconds: number; at: number }[] = [];
+      intercept(
+        'grant',
+        (real, seconds) => (grants.push({ seconds, at: performance.now() }), real()),
+      );
       const releasedAt = performance.now();
       await api.delete('job', first);
       expect(await second).to.eql(waiter);
-      expect(renewals.at(-1)).to.be.above(releasedAt);
+      expect(grants[0]!.seconds).to.equal(4);
+      expect(grants[0]!.at).to.be.above(releasedAt);
+    });
+
+    it('waits on a short lease whatever its seconds, so that it soon ends with its server', async () => {
+      const first = await take('a');
+      const second = take('b', 600, 600);
+      await queued(1);
+      const ttlOfLast = async () => {
+        const { kvs } = await etcd.client
+          .getAll()
+          .prefix(`${clients.prefix}job/`)
+          .sort('Create', 'Descend')
+          .exec();
+        return (await etcd.client.leaseClient.leaseTimeToLive({ ID: kvs[0]!.lease })).grantedTTL;
+      };
+      expect(await ttlOfLast()).to.equal('10');
+      await api.delete('job', first);
+      const hold = await second;
+      expect(await ttlOfLast()).to.equal('600');
+
+      // The next waiter shares the short lease, and must not take the key that the holder has kept.
+      const third = take('c', 600, 600);
+      await queued(1);
+      expect((await api.delete('job', hold)).status).to.equal(204);
+      expect((await third).token).to.be.above(hold.token);
     });
 
     it('answers 409 where its entry is removed between the grant and the answer', async () => {
@@ -166,8 +193,7 @@ describe('holds over HTTP', () => {
       const second = api.post('job', { holder: 'b', seconds: 600, wait: 600 });
       await queued(1);
       const [waiter] = (await api.get('job')).body.waiters;
-      await sleep(200); // Its lease is then old enough to be renewed at the grant.
-      intercept('keepAlive', (real) => client.forceRelease('job', waiter.token).then(real));
+      intercept('grant', (real) => client.forceRelease('job', waiter.token).then(real));
       await api.delete('job', first);
       const { status, headers } = await second;
       expect([status, headers['retry-after']]).to.eql([409, '1']);
@@ -200,7 +226,7 @@ describe('holds over HTTP', () => {
       const granted = new Promise((resolve) => {
         intercept('grant', async (real) => {
           caller.abort();
-          await until(() => contextOf(client).requester.callers().length === 0);
+          await api.get('job');
           return real().finally(resolve);
         });
       });
@@ -239,8 +265,7 @@ describe('holds over HTTP', () => {
       const wish = { holder: 'b', seconds: 600, wait: 600 };
       const answer = rejection(api.post('job', wish, { signal: caller.signal }));
       await queued(1);
-      await sleep(150); // Its lease is then old enough to be renewed at the grant.
-      intercept('keepAlive', async (real) => {
+      intercept('grant', async (real) => {
         caller.abort();
         await answer;
         await api.get('job');

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { Lock, LockClosedError } from '../../lib';
-import { PAGE_ROWS } from '../../lib/queue/inspect';
+import { PAGE_KEYS } from '../../lib/queue/inspect';
 import { rejection, startScript, until, useEtcd } from '../support';
 import { aborted, next, useClients } from '../support/clients';
 
@@ -30,7 +30,7 @@ describe('LockClient', () => {
 
   it('lists every lock once and whole, across pages, and none of its own records', async () => {
     const client = clients.connect();
-    const many = Array.from({ length: PAGE_ROWS - 4 }, (_, i) => `n${i}`);
+    const many = Array.from({ length: PAGE_KEYS - 4 }, (_, i) => `n${i}`);
     // The first page after the library's own records ends between the holder of `nn` and its waiter.
     const names = ['!', '%', '%%', 'a/b', ...many, 'nn', 'z'];
     await etcd.client.put(`${clients.prefix}%%/fence/x`).value('1');
@@ -50,7 +50,7 @@ describe('LockClient', () => {
     const put = (index: number) => ({
       request_put: { key: Buffer.from(`${clients.prefix}other-${index}`) },
     });
-    for (let from = 0; from < PAGE_ROWS; from += 100) {
+    for (let from = 0; from < PAGE_KEYS; from += 100) {
       await etcd.client.kv.txn({
         success: Array.from({ length: 100 }, (_, index) => put(from + index)),
       });

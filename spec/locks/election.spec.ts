@@ -204,8 +204,10 @@ describe('Election', () => {
       const client = clients.connect();
       const [election, controller] = [new Election(client, 'leader'), new AbortController()];
       await until(async () => (await watchers()) === 0);
-      const [signalled, closed] = [follow(election, controller.signal), follow(election)];
-      for await (const leader of election.observe()) {
+      // Observers of one name share a watch.
+      const signalled = follow(election, controller.signal);
+      const closed = follow(new Election(client, 'second'));
+      for await (const leader of new Election(client, 'third').observe()) {
         expect(leader).to.equal(null);
         await until(async () => (await watchers()) === 3);
         break;

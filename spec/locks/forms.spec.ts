@@ -26,9 +26,12 @@ const FORMS: Record<string, Form> = {
     const lock = new Lock(client, 'job', { ...options, reentrant: true });
     return [lock, (work, wait) => lock.withLock(() => lock.withLock(work), wait)];
   },
-  once(client, options) {
+  runOnce(client, options) {
     const lock = new Lock(client, 'job', options);
-    return [lock, (work, wait) => lock.once('run', work, wait).then((run) => run.ran && run.value)];
+    return [
+      lock,
+      (work, wait) => lock.runOnce('run', work, wait).then((run) => run.ran && run.value),
+    ];
   },
   'a semaphore'(client, options) {
     const semaphore = new Semaphore(client, 'job', { ...options, permits: 2 });
@@ -97,11 +100,15 @@ describe('every form', () => {
       it("aborts the hold's signal with the caller's, and keeps the hold", async () => {
         const [, run] = form(clients.connect(), {});
         const controller = new AbortController();
+        let seen: unknown;
         const work: Work = (hold) => {
           controller.abort('enough');
-          return [hold.signal.reason, hold.held];
+          return (seen = [hold.signal.reason, hold.held]);
         };
-        expect(await run(work, { signal: controller.signal })).to.eql(['enough', true]);
+        const outcome = await run(work, { signal: controller.signal }).catch((error) => error);
+        expect(seen).to.eql(['enough', true]);
+        // A run that was aborted is not recorded, so it must not look like a success.
+        expect(outcome).to.equal(title === 'runOnce' ? 'enough' : seen);
       });
 
       it('ends its wait when the client closes', async () => {

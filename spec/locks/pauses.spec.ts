@@ -45,6 +45,6 @@ describe('after a pause of a whole TTL', () => {
       if (txn.success.some((op) => op.op === 'put' && op.key.includes('/once/'))) pause();
       return send(txn);
     };
-    expect(await rejection(lock.once('run', () => {}))).to.include({ reason: 'expired' });
+    expect(await rejection(lock.runOnce('run', () => {}))).to.include({ reason: 'expired' });
   });
 });

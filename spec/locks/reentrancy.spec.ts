@@ -134,7 +134,7 @@ describe('a reentrant lock', () => {
 
   it('lets once join too', async () => {
     const lock = lockOf();
-    const run = () => lock.withLock(() => lock.once('run', () => lock.withLock(() => 1)));
+    const run = () => lock.withLock(() => lock.runOnce('run', () => lock.withLock(() => 1)));
     expect([await run(), await run()]).to.eql([{ ran: true, value: 1 }, { ran: false }]);
   });
 });

@@ -1,32 +1,32 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { EXCLUSIVE, SHARED, type Claim } from '../../lib/queue/claim';
-import { decide, horizonOf, standsAlone } from '../../lib/queue/grant-rule';
+import { EXCLUSIVE, SHARED, type Mode } from '../../lib/queue/mode';
+import { applyGrantRule, readLimitOf, isConclusive } from '../../lib/queue/grant-rule';
 
 interface Entry {
-  claim: Claim;
+  mode: Mode;
 }
 
-const semaphore = (permits: number): Claim => ({ mode: 'semaphore', permits });
+const semaphore = (permits: number): Mode => ({ is: 'semaphore', permits });
 const kinds = [EXCLUSIVE, SHARED, semaphore(1), semaphore(2), semaphore(3)];
 
 /** Oldest first. Drawing from a few kinds at a time gives long runs of entries that can share. */
 const queues = fc
   .subarray(kinds, { minLength: 1, maxLength: 3 })
-  .chain((some) => fc.array(fc.record({ claim: fc.constantFrom(...some) }), { maxLength: 12 }));
+  .chain((some) => fc.array(fc.record({ mode: fc.constantFrom(...some) }), { maxLength: 12 }));
 
-function verdictOf(entry: Entry, queue: Entry[], horizon?: number) {
+function rulingOf(entry: Entry, queue: Entry[], limit?: number) {
   const ahead = queue.slice(0, queue.indexOf(entry)).reverse();
-  return decide(entry.claim, ahead.slice(0, horizon), ({ claim }) => claim);
+  return applyGrantRule(entry.mode, ahead.slice(0, limit), ({ mode }) => mode);
 }
 
 const holdersOf = (queue: Entry[]) =>
-  queue.filter((entry) => verdictOf(entry, queue).blockers.length === 0);
+  queue.filter((entry) => rulingOf(entry, queue).blockers.length === 0);
 
 function mayHoldTogether(entries: Entry[]): boolean {
-  return entries.every(({ claim }) => {
-    const room = claim.mode === 'semaphore' ? claim.permits : claim === SHARED ? Infinity : 1;
-    return claim === entries[0]!.claim && entries.length <= room;
+  return entries.every(({ mode }) => {
+    const room = mode.is === 'semaphore' ? mode.permits : mode === SHARED ? Infinity : 1;
+    return mode === entries[0]!.mode && entries.length <= room;
   });
 }
 
@@ -61,7 +61,7 @@ describe('the grant rule', () => {
   it('grants no waiter until one of its blockers has left, so that it need watch no other', () => {
     forAll((queue, later) => {
       for (const entry of holdersOf(later)) {
-        const { blockers } = verdictOf(entry, queue);
+        const { blockers } = rulingOf(entry, queue);
         if (blockers.length > 0) expect(later).not.to.include.members([...blockers]);
       }
     });
@@ -70,19 +70,19 @@ describe('the grant rule', () => {
   it('needs only the nearest entries to show that a waiter must wait for one of them', () => {
     forAll((queue, later) => {
       for (const entry of holdersOf(later)) {
-        const near = verdictOf(entry, queue, horizonOf(entry.claim));
-        if (standsAlone(near)) expect(later).not.to.include.members([...near.blockers]);
+        const near = rulingOf(entry, queue, readLimitOf(entry.mode));
+        if (isConclusive(near)) expect(later).not.to.include.members([...near.blockers]);
       }
     });
   });
 
   it("finds fault only with permits that differ from the oldest semaphore entry's", () => {
     forAll((queue) => {
-      const oldest = queue.find(({ claim }) => claim.mode === 'semaphore')?.claim;
+      const oldest = queue.find(({ mode }) => mode.is === 'semaphore')?.mode;
       for (const entry of queue) {
-        const differs = entry.claim.mode === 'semaphore' && entry.claim !== oldest;
-        const expected = differs && oldest?.mode === 'semaphore' ? oldest.permits : undefined;
-        expect(verdictOf(entry, queue).otherPermits).to.equal(expected);
+        const differs = entry.mode.is === 'semaphore' && entry.mode !== oldest;
+        const expected = differs && oldest?.is === 'semaphore' ? oldest.permits : undefined;
+        expect(rulingOf(entry, queue).otherPermits).to.equal(expected);
       }
     });
   });

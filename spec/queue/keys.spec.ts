@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
-import { encodeLabel, labelOf } from '../../lib/queue/claim';
+import { encodeEntryValue, entryValueOf } from '../../lib/queue/entry-value';
 import { entryKey, Keys, under } from '../../lib/queue/keys';
 import type { KeyRange } from '../../lib/store/store';
 
@@ -63,21 +63,21 @@ describe('keys', () => {
 });
 
 describe("an entry's value", () => {
-  const labelIn = (value: string) =>
-    labelOf({ key: 'k', value, createRevision: 1, modRevision: 1, lease: '255' });
+  const valueIn = (value: string) =>
+    entryValueOf({ key: 'k', value, createRevision: 1, modRevision: 1, lease: '255' });
 
   it('has the released format', () => {
     const value =
       '{"holder":"a:1","mode":"semaphore","permits":3,"queuedAt":1700000000000,"value":"v"}';
-    const label = labelIn(value);
-    expect(label).to.deep.include({ holder: 'a:1', queuedAt: 1_700_000_000_000, value: 'v' });
-    expect(label.claim).to.deep.equal({ mode: 'semaphore', permits: 3 });
-    expect(encodeLabel(label)).to.equal(value);
+    const entry = valueIn(value);
+    expect(entry).to.deep.include({ holder: 'a:1', queuedAt: 1_700_000_000_000, value: 'v' });
+    expect(entry.mode).to.deep.equal({ is: 'semaphore', permits: 3 });
+    expect(encodeEntryValue(entry)).to.equal(value);
   });
 
   it('counts as exclusive where it cannot be read', () => {
     for (const value of ['', 'null', '[]', '{', '{"mode":"newer"}', '{"mode":"semaphore"}']) {
-      expect(labelIn(value)).to.deep.include({ holder: 'lease ff', claim: { mode: 'exclusive' } });
+      expect(valueIn(value)).to.deep.include({ holder: 'lease ff', mode: { is: 'exclusive' } });
     }
   });
 });

@@ -21,11 +21,15 @@ function crowd() {
   };
   const hints = new Map<string, Hint>();
   const watch = ({ key }: WatchRequest, hint: Hint) => (hints.set(key, hint), () => {});
-  const watches = new Watches(new Requester({ watch } as Store, clock, 1000), under('locks/'));
+  const watches = new Watches(
+    new Requester({ watch } as Store, clock, 1000),
+    under('locks/'),
+    'deletions',
+  );
   const told: string[] = [];
   for (let index = 0; index < KEYS; index++) {
     const key = `locks/${index}/a-0`;
-    watches.add(key, { seen: 1, nudge: () => told.push(key) });
+    watches.add(key, { readRevision: 1, wake: () => told.push(key) });
   }
   return { time, told, hint: hints.get('locks/')!, sharing: KEYS - (hints.size - 1) };
 }

@@ -16,6 +16,7 @@ export interface Wish {
 export interface Term {
   readonly token: number;
   readonly entries: readonly Entry[];
+  readonly grantedAt: number;
   /** By the holder's clock. The library may know of later progress, such as a write. */
   stallsFrom: number;
   working: boolean;
@@ -70,7 +71,7 @@ export class Caller {
       this.fail('4: a holder is told first', `works on under ${term.token}, which is gone`);
     };
     if (isForced(term.entries)) referee.at(this.process.calm(PROMPT_MS), unaware);
-    else if (scheduler.now < this.process.pausedUntil + 2)
+    else if (scheduler.now < Math.max(this.process.pausedUntil, this.process.timersLateUntil) + 2)
       referee.at(this.process.running(0), unaware);
     else unaware();
   }
@@ -89,7 +90,7 @@ export class Caller {
     this.#waiting = false;
     const entries = this.#claim(token);
     const stallsFrom = this.process.now() + this.wish.stallTimeoutMs;
-    this.term = { token, entries, stallsFrom, working: false };
+    this.term = { token, entries, grantedAt: this.world.scheduler.now, stallsFrom, working: false };
     this.world.terms.set(`${this.name} ${token}`, this.term);
     // The reply that grants it may have been on its way when its entry was removed by force.
     if (!isForced(entries)) this.#checkGrant(this.term);
@@ -113,7 +114,8 @@ export class Caller {
   /** Whether it is at work on `name`, and has no excuse for being so beside another. */
   #shutsOut(name: string): boolean {
     const { term, process, wish } = this;
-    const awake = this.world.scheduler.now >= process.pausedUntil + 2;
+    const awake =
+      this.world.scheduler.now >= Math.max(process.pausedUntil, process.timersLateUntil) + 2;
     return (
       !!term?.working &&
       !term.ended &&
@@ -166,7 +168,10 @@ export class Caller {
     if (term.entries === this.#entries) this.#abandon(as === 'released' ? 0 : 0.35);
   }
 
-  #explains({ entries, stallsFrom }: Term, reason: LockLostError['reason']): boolean {
+  #explains(
+    { entries, stallsFrom, grantedAt, working }: Term,
+    reason: LockLostError['reason'],
+  ): boolean {
     const { process } = this;
     const troubledAt = Math.max(process.troubledUntil, process.pausedUntil);
     switch (reason) {
@@ -178,8 +183,11 @@ export class Caller {
         return this.world.scheduler.now < troubledAt + entries[0]!.ttlMs;
       case 'closed':
         return process.closing;
-      default:
-        return isForced(entries);
+      default: {
+        // A revocation takes with it the receipt of a release whose reply was lost.
+        const unprovable = !working && process.leaseRevokedAt > grantedAt && troubledAt > grantedAt;
+        return isForced(entries) || unprovable;
+      }
     }
   }
 

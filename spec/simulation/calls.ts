@@ -2,6 +2,7 @@ import { getEventListeners } from 'node:events';
 import { FencedError, Lock, LockClosedError, LockHeldError, LockLostError } from '../../lib';
 import { LockUnavailableError, Semaphore, WriteUnknownError, type Hold } from '../../lib';
 import { LockError, type WaitOptions } from '../../lib';
+import { timingOf } from '../../lib/lease/timing';
 import type { LockEmitter } from '../../lib/locks/events';
 import { Caller, isForced, type Wish } from './caller';
 import { campaign, observe } from './election';
@@ -95,15 +96,17 @@ export class Call {
 
   /** Works in a callback. Success must mean that the lock was held to the end. */
   async runIn(caller: Caller, run: (fn: (hold: Hold<any>) => unknown) => Promise<unknown>) {
-    let forcedAt: number | undefined;
+    const { process } = this;
+    let mustTellBy = -Infinity;
     await run(async (hold) => {
       await work(caller, hold, this.plan.work);
-      if (isForced(caller.term!.entries)) forcedAt = this.world.scheduler.now;
+      const { entries } = caller.term!;
+      if (!isForced(entries)) return;
+      // Only a release that etcd does not answer in time cannot tell that the entry was removed.
+      mustTellBy =
+        process.now() + Math.min(hold.remainingMs, timingOf(entries[0]!.ttlMs).releaseMs);
     });
-    const { process } = this;
-    // Only a release that is answered at the first attempt can tell that the entry was removed.
-    const couldTell = forcedAt! > Math.max(process.troubledUntil, process.pausedUntil);
-    if (caller.term?.ended?.as !== 'released' || couldTell) {
+    if (caller.term?.ended?.as !== 'released' || process.now() < mustTellBy - 1) {
       caller.fail('4: a holder is told first', 'was told of success after a loss');
     }
   }
@@ -136,12 +139,23 @@ const FORMS: Record<CallPlan['form'], (call: Call) => Promise<unknown>> = {
   reentrant(call) {
     const { mode } = call.plan;
     const { lock, caller } = call.lock(mode, { reentrant: true });
+    const helper = new Lock(call.process.client, call.plan.names, { reentrant: true });
     const nest = (fn: (hold: Hold<any>) => unknown) => async (outer: Hold<any>) => {
-      await lock.withLock(
-        (inner) => inner === outer || caller.fail('a nested call joins its hold', 'got another'),
-        { mode },
-      );
-      return lock.withLock(fn, { mode });
+      const join = () =>
+        helper.withLock(
+          (inner) => inner === outer || caller.fail('a nested call joins its hold', 'got another'),
+          { mode },
+        );
+      await join();
+      // The work can outlast the hold, and the outer call too, by any time.
+      const disengage = call.process.engage();
+      try {
+        await (call.plan.work.heedsSignal ? lock.withLock(fn, { mode }) : fn(outer));
+        if (!outer.held) call.world.referee.count('nested call after a loss');
+        await join();
+      } finally {
+        disengage();
+      }
     };
     return call.runIn(caller, (fn) => lock.withLock(nest(fn), { ...call.options, mode }));
   },

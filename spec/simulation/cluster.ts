@@ -1,4 +1,10 @@
-import { StoreError, type LeaseId, type Txn, type TxnResult } from '../../lib/store/store';
+import {
+  StoreError,
+  type GrantedLease,
+  type LeaseId,
+  type Txn,
+  type TxnResult,
+} from '../../lib/store/store';
 import { Database } from '../../lib/testing/memory/database';
 import type { Process } from './process';
 import type { Scheduler } from './scheduler';
@@ -34,6 +40,11 @@ export class Cluster {
     this.database = new Database(() => scheduler.now);
   }
 
+  /** Whether etcd has been out of space at any time since `time`, and so refused the guard. */
+  fullSince(time: number): boolean {
+    return this.fullUntil > time;
+  }
+
   ownerOf(lease: LeaseId): Process | undefined {
     return this.#owners.get(lease);
   }
@@ -55,12 +66,12 @@ export class Cluster {
     return result;
   }
 
-  grant(ttlSeconds: number, { process }: Request): { id: LeaseId; ttlSeconds: number } {
+  grant(ttlSeconds: number, { process }: Request): GrantedLease {
     if (this.scheduler.now < this.fullUntil) throw noSpace();
     const lease = this.database.leases.grant(ttlSeconds);
     this.#owners.set(lease.id, process);
     this.#expireLater(lease.id);
-    return lease;
+    return { ...lease, term: this.database.term };
   }
 
   renew(lease: LeaseId): boolean {
@@ -71,6 +82,7 @@ export class Cluster {
 
   /** A new leader starts every lease afresh. */
   elect(): void {
+    this.database.term++;
     for (const lease of this.#owners.keys()) this.renew(lease);
   }
 

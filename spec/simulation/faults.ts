@@ -28,6 +28,10 @@ function onEntry(act: (world: World, entry: Entry, process: Process) => void): S
   };
 }
 
+function deleteKey({ cluster }: World, { key }: Entry): void {
+  cluster.database.txn({ when: [], success: [{ op: 'delete', key }], failure: [] });
+}
+
 export const FAULTS: Record<FaultPlan['kind'], Strike> = {
   storm: setWeather('storm'),
   partition: setWeather('partition'),
@@ -37,8 +41,21 @@ export const FAULTS: Record<FaultPlan['kind'], Strike> = {
     for (const process of world.processes) setWeather('partition')(world, process, fault);
     world.scheduler.after(fault.ms, () => world.elect());
   },
+  election: (world) => world.elect(),
+  /** A leader freezes and is replaced. It wakes to a keepalive, and then the process is cut off. */
+  wokenLeader(world, process, fault) {
+    const afterwards = () => setWeather('partition')(world, process, fault);
+    process.network.oldLeader = { term: world.cluster.database.term, afterwards };
+    world.elect();
+  },
+  suspend: (_, process, { ms }) => process.suspend(ms),
+  /** An operator removes an entry whose process has just lost its connection without knowing. */
+  deleteUnheard: onEntry((world, entry) => {
+    setWeather('partition')(world, entry.process, { ms: 600, rate: 0 } as FaultPlan);
+    deleteKey(world, entry);
+  }),
   noSpace({ cluster, scheduler, processes }, _, { ms }) {
-    cluster.fullUntil = scheduler.now + ms;
+    cluster.fullUntil = Math.max(cluster.fullUntil, scheduler.now + ms);
     // The last refusal may still be on its way when there is space again.
     for (const process of processes) process.trouble(ms + 10);
   },
@@ -54,10 +71,11 @@ export const FAULTS: Record<FaultPlan['kind'], Strike> = {
       await process.within(ms + CLOSE_MS, 'close()', process.client.close({ graceMs: ms }));
     });
   },
-  revoke: onEntry(({ cluster }, { lease }) => cluster.database.revoke(lease)),
-  delete: onEntry(({ cluster }, { key }) => {
-    cluster.database.txn({ when: [], success: [{ op: 'delete', key }], failure: [] });
+  revoke: onEntry(({ cluster, scheduler }, { lease, process }) => {
+    process.leaseRevokedAt = scheduler.now;
+    cluster.database.revoke(lease);
   }),
+  delete: onEntry(deleteKey),
   forceRelease: onEntry(({ ledger }, { name, token }, process) => {
     ledger.condemned.add(`${name} ${token}`);
     process.start(0, async () => {

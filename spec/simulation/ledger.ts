@@ -11,7 +11,8 @@ export interface Entry {
   readonly name: string;
   readonly key: string;
   readonly token: number;
-  readonly lease: string;
+  lease: string;
+  readonly value: string;
   readonly mode: string;
   readonly process: Process;
   readonly ttlMs: number;
@@ -38,6 +39,8 @@ export class Ledger {
     world.cluster.database.watch({ ...under('locks/'), puts: true }, (change) => {
       if (change.row.key.startsWith('locks/%%')) return;
       world.referee.log?.(`    ${change.is} ${shortKey(change.row.key)} at ${change.revision}`);
+      if (change.is === 'put' && change.row.createRevision < change.revision)
+        return this.#move(change);
       const { name } = change.is === 'put' ? this.#add(change) : this.#remove(change);
       this.#clear(name);
     });
@@ -82,15 +85,29 @@ export class Ledger {
     }
   }
 
-  #add({ row, revision }: Change): Entry {
+  /** An entry is put again only by its own process, unchanged, on a lease that is newer. */
+  #move({ row }: Change): void {
+    const { cluster, referee } = this.world;
+    const entry = this.entries.find(({ key }) => key === row.key)!;
+    const own = typeof cluster.cause !== 'string' && cluster.cause.process === entry.process;
+    if (!own || row.value !== entry.value || BigInt(row.lease) <= BigInt(entry.lease)) {
+      referee.fail('5: a caller touches only its own entry', `put on ${row.key}`);
+    }
+    referee.count('moved entry');
+    entry.lease = row.lease;
+  }
+
+  #add({ row }: Change): Entry {
     const { cluster, referee, scheduler } = this.world;
     const { key, lease, createRevision: token } = row;
     const name = key.split('/')[1]!;
     const request = cluster.cause as Exclude<typeof cluster.cause, string>;
-    if (token !== revision) referee.fail('5: a caller touches only its own entry', `put on ${key}`);
     if (this.find(name, token)) referee.fail('1: tokens rise', `two entries share ${token}`);
     // Where etcd is out of space, the guard cannot be written.
-    if (cluster.cleanedUpAt.get(key)! >= request.abandonedAt && cluster.fullUntil === 0) {
+    if (
+      cluster.cleanedUpAt.get(key)! >= request.abandonedAt &&
+      !cluster.fullSince(request.sentAt)
+    ) {
       referee.fail('7: nothing is left behind', `a late request made ${key} after its clean-up`);
     }
     const entry: Entry = {
@@ -98,6 +115,7 @@ export class Ledger {
       key,
       token,
       lease,
+      value: row.value,
       mode: JSON.parse(row.value).mode,
       process: request.process,
       ttlMs: cluster.database.leases.describe(lease)!.ttlSeconds * 1000,
@@ -106,7 +124,7 @@ export class Ledger {
     this.entries.push(entry);
     this.#history.set(`${name} ${token}`, entry);
     // The client cannot know of these until it next compares its keys with etcd's.
-    const unheardOf = request.arrivals > 1 || cluster.fullUntil > 0;
+    const unheardOf = request.arrivals > 1 || cluster.fullSince(request.sentAt);
     this.abandon(entry, unheardOf ? entry.ttlMs : 0);
     return entry;
   }

@@ -1,12 +1,19 @@
 import { randomUUID } from 'node:crypto';
 import { KEYS_PER_LEASE, StoreError } from '../../lib/store/store';
-import type { Hint, LeaseId, Store, Txn, WatchRequest } from '../../lib/store/store';
+import type {
+  Hint,
+  KeepAliveResult,
+  LeaseId,
+  Store,
+  Txn,
+  WatchRequest,
+} from '../../lib/store/store';
 import type { Request } from './cluster';
 import type { Process } from './process';
 import { describeTxn } from './trace';
 import type { World } from './world';
 
-const NOTHING = { rows: [], deleted: 0, succeeded: true, results: [], revision: 0, term: 1 };
+const NOTHING = { rows: [], deleted: 0, succeeded: true, results: [], revision: 0 };
 const FATES = [
   ...(['slow request', 'slow request', 'lost request', 'duplicated request'] as const),
   ...(['slow reply', 'lost reply', 'reset', 'pause in flight'] as const),
@@ -37,6 +44,8 @@ export class Network implements Store {
   watches = 0;
   /** How many of its requests reach etcd twice. */
   duplicates = 0;
+  /** A leader that has been replaced, and will acknowledge the next keepalive all the same. */
+  oldLeader: { readonly term: number; readonly afterwards: () => void } | undefined;
   /** A deposed leader has acknowledged a keepalive, so the next that it reaches is a new one. */
   #misled = false;
   #closed = false;
@@ -48,30 +57,45 @@ export class Network implements Store {
 
   txn(sent: Txn, timeoutMs: number) {
     const { cluster, referee, sabotage } = this.world;
-    if (sabotage?.skips?.(sent)) return Promise.resolve(NOTHING);
+    if (sabotage?.skips?.(sent))
+      return Promise.resolve({ ...NOTHING, term: cluster.database.term });
     const txn = sabotage?.txn?.(sent) ?? sent;
     const label = referee.log ? describeTxn(txn) : '';
-    return this.#call(label, timeoutMs, (request) => cluster.txn(txn, request));
+    return this.#call(label, timeoutMs, (request) => {
+      const result = cluster.txn(txn, request);
+      return sabotage?.result?.(txn, result) ?? result;
+    });
   }
 
   grant(ttlSeconds: number, timeoutMs: number) {
-    return this.#call('grant', timeoutMs, (request) => ({
-      ...this.world.cluster.grant(ttlSeconds, request),
-      term: 1,
-    }));
+    return this.#call('grant', timeoutMs, (request) =>
+      this.world.cluster.grant(ttlSeconds, request),
+    );
   }
 
   keepAlive(lease: LeaseId, timeoutMs: number) {
-    this.#checkOwn(lease);
-    if (this.#current?.kind !== 'deposed') {
-      return this.#call('keepAlive', timeoutMs, () =>
-        this.world.cluster.renew(lease) ? { term: 1 } : undefined,
+    const { cluster, referee, scheduler, sabotage } = this.world;
+    const { database } = cluster;
+    const acknowledge = (term: number) =>
+      new Promise<KeepAliveResult>((resolve) =>
+        this.#deliver(this.#latency(), () => resolve({ term })),
       );
+    this.#checkOwn(lease);
+    const { oldLeader } = this;
+    if (oldLeader) {
+      referee.count('keepalive of a replaced leader');
+      this.oldLeader = undefined;
+      // What is sent along with the keepalive still gets through.
+      scheduler.after(0, oldLeader.afterwards);
+      return acknowledge(sabotage?.hidesTerms ? database.term : oldLeader.term);
     }
-    this.world.referee.count('keepalive without a majority');
-    this.#misled = true;
-    return new Promise<{ term: number }>((resolve) =>
-      this.#deliver(this.#latency(), () => resolve({ term: 1 })),
+    if (this.#current?.kind === 'deposed') {
+      referee.count('keepalive without a majority');
+      this.#misled = true;
+      return acknowledge(database.term);
+    }
+    return this.#call('keepAlive', timeoutMs, () =>
+      cluster.renew(lease) ? { term: database.term } : undefined,
     );
   }
 

@@ -25,8 +25,8 @@ export async function runOnce(call: Call): Promise<void> {
     await work(caller, hold, plan.work);
     completed = true;
   };
-  const { ran } = await lock.once('run', job, options).finally(later);
+  const { ran } = await lock.runOnce('run', job, options).finally(later);
   world.referee.count(ran ? 'run' : 'skipped run');
   if (ran !== completed) caller.fail(RULE, `was told that ran is ${ran}`);
-  if (!record() && !(ran && options.signal?.aborted)) caller.fail(RULE, 'finds no record');
+  if (!record()) caller.fail(RULE, 'finds no record');
 }

@@ -44,6 +44,7 @@ const fault = fc.record({
   kind: among(
     ...(['storm', 'storm', 'partition', 'refusal', 'deposed', 'outage'] as const),
     ...(['pause', 'crash', 'close', 'revoke', 'delete', 'forceRelease', 'noSpace'] as const),
+    ...(['election', 'wokenLeader', 'suspend', 'deleteUnheard'] as const),
   ),
   process,
   at: moment,

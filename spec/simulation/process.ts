@@ -1,12 +1,17 @@
 import { LockClient } from '../../lib';
+import { bootTimeClock } from '../../lib/boot-time';
 import type { Clock, Timer } from '../../lib/clock';
 import { contextOf } from '../../lib/locks/client';
+import { OPTIMISTIC_AFTER } from '../../lib/queue/enqueue-history';
 import { Network } from './network';
 import type { Runner } from './scheduler';
 import type { World } from './world';
 
 /** What "at once" allows a process that nothing troubles: a watch, some round trips and a retry. */
 export const PROMPT_MS = 1000;
+
+/** A client with an entry has a timer at least this often. */
+const LONGEST_TIMER_MS = 5200;
 
 /** One program, with its client, its connection and a clock that runs a little fast or slow. */
 export class Process implements Clock, Runner {
@@ -16,10 +21,16 @@ export class Process implements Clock, Runner {
   readsFirst = false;
   /** Until when a fault of the network or of etcd can still affect it. */
   troubledUntil = -Infinity;
+  /** After a suspension, until when its timers can still be behind. */
+  timersLateUntil = 0;
+  /** When an operator last revoked one of its leases. */
+  leaseRevokedAt = -Infinity;
   closing = false;
   /** The library's timers, each of which would keep the program running. */
   timers = 0;
   readonly #rate: number;
+  readonly now: () => number;
+  #suspendedMs = 0;
   #calls = 0;
   #expectsExit: (() => void) | undefined;
 
@@ -29,6 +40,12 @@ export class Process implements Clock, Runner {
   ) {
     const { unavailableTimeoutMs } = world.plan;
     this.#rate = world.scheduler.pick([1, 0.97, 1.03]);
+    const wall = () => world.scheduler.now * this.#rate;
+    const monotonic = () => (world.scheduler.now - this.#suspendedMs) * this.#rate;
+    this.now = world.sabotage?.ignoresUptime
+      ? monotonic
+      : bootTimeClock({ monotonic, wall, uptime: wall });
+    this.now();
     this.network = new Network(world, this);
     this.client = new LockClient(
       { holder: name, unavailableTimeoutMs },
@@ -36,20 +53,26 @@ export class Process implements Clock, Runner {
     );
   }
 
-  now(): number {
-    return this.world.scheduler.now * this.#rate;
-  }
-
   after(ms: number, callback: () => void): Timer {
+    const { scheduler } = this.world;
+    let suspendedMs = this.#suspendedMs;
     const cancel = () => {
       if (event.run) this.timers--;
       event.run = undefined;
     };
-    const ring = () => {
+    const ring = (): void => {
+      // A timer stands still while the machine is suspended.
+      const leftMs = dueAt + this.#suspendedMs - suspendedMs - scheduler.now;
+      if (this.#suspendedMs > suspendedMs && leftMs > 0) {
+        [dueAt, suspendedMs] = [scheduler.now + leftMs, this.#suspendedMs];
+        event = scheduler.after(leftMs, ring, this);
+        return;
+      }
       cancel();
       callback();
     };
-    const event = this.world.scheduler.after(Math.max(Math.ceil(ms), 1) / this.#rate, ring, this);
+    let event = scheduler.after(Math.max(Math.ceil(ms), 1) / this.#rate, ring, this);
+    let dueAt = event.at;
     this.timers++;
     return { cancel };
   }
@@ -69,6 +92,15 @@ export class Process implements Clock, Runner {
     this.readsFirst = scheduler.random() < 0.5;
   }
 
+  /** As a pause, except that its monotonic clock and its timers stand still. */
+  suspend(ms: number): void {
+    const { now } = this.world.scheduler;
+    this.#suspendedMs += Math.max(now + ms - Math.max(this.pausedUntil, now), 0);
+    this.pause(ms);
+    this.timersLateUntil = this.pausedUntil + Math.min(this.#suspendedMs, LONGEST_TIMER_MS);
+    this.trouble(this.timersLateUntil - now);
+  }
+
   trouble(ms: number): void {
     this.troubledUntil = Math.max(this.troubledUntil, this.world.scheduler.now + ms);
   }
@@ -76,7 +108,7 @@ export class Process implements Clock, Runner {
   /** A deadline: `ms` by its own clock from now, or from when it was last frozen. */
   running(ms: number): () => number {
     const { now } = this.world.scheduler;
-    return () => Math.max(now, this.pausedUntil) + ms / this.#rate + 2;
+    return () => Math.max(now, this.pausedUntil, this.timersLateUntil) + ms / this.#rate + 2;
   }
 
   /** A deadline: `ms` from now, or from the end of the last fault that touched it. */
@@ -102,7 +134,10 @@ export class Process implements Clock, Runner {
       referee.fail('7: nothing is left behind', `${this.name} is idle, and has ${left}`);
     };
     // As though it had just found a long run of locks free, which no schedule has the time for.
-    if (this.world.scheduler.random() < 0.3) contextOf(this.client).queues.freeStreak = Infinity;
+    if (this.world.scheduler.random() < 0.3) {
+      const { history } = contextOf(this.client).queues;
+      for (let free = 0; free < OPTIMISTIC_AFTER; free++) history.record([]);
+    }
     this.#calls++;
     this.#expectsExit?.();
     return () => {

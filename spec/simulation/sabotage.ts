@@ -1,6 +1,7 @@
+import { AsyncScopes } from '../../lib/async-context';
 import { Lease } from '../../lib/lease/lease';
-import { PROOF_OF_MAJORITY } from '../../lib/lease/renewal';
-import type { Compare, Txn } from '../../lib/store/store';
+import { PROOF_OF_MAJORITY } from '../../lib/requests/majority';
+import type { Compare, Txn, TxnResult } from '../../lib/store/store';
 import type { Rule } from './referee';
 
 /** Takes one mechanism out of the library, to show that the simulation notices. */
@@ -9,6 +10,12 @@ export interface Sabotage {
   readonly breaks: Rule;
   /** Rewrites each transaction before it is sent. */
   readonly txn?: (txn: Txn) => Txn;
+  /** Rewrites each answer. */
+  readonly result?: (txn: Txn, result: TxnResult) => TxnResult;
+  /** A replaced leader's keepalive then seems to come from its successor. */
+  readonly hidesTerms?: boolean;
+  /** The clock then stands still while the machine is suspended. */
+  readonly ignoresUptime?: boolean;
   /** Picks transactions that seem to succeed at once, and are never sent. */
   readonly skips?: (txn: Txn) => boolean;
   /** Changes the library's code, and returns how to undo that. */
@@ -19,6 +26,25 @@ const without = (unwanted: (compare: Compare) => boolean) => (txn: Txn) => ({
   ...txn,
   when: txn.when.filter((compare) => !unwanted(compare)),
 });
+
+/** Makes every receipt seem to have been written, as if finding no entry proved a clean release. */
+function forgedReceipts(): Pick<Sabotage, 'txn' | 'result'> {
+  const sent = new Map<string, string>();
+  return {
+    txn(txn) {
+      for (const op of txn.success) if (op.op === 'put') sent.set(op.key, String(op.value));
+      return txn;
+    },
+    result: ({ success }, result) => ({
+      ...result,
+      results: result.results.map((each, index) => {
+        const op = success[index];
+        if (op?.op !== 'read' || !op.key.includes('/receipt/')) return each;
+        return { ...each, rows: [{ ...each.rows[0]!, value: sent.get(op.key)! }] };
+      }),
+    }),
+  };
+}
 
 export const SABOTAGES: Record<string, Sabotage> = {
   guard: {
@@ -45,9 +71,25 @@ export const SABOTAGES: Record<string, Sabotage> = {
     breaks: '4: a holder is told first',
     skips: (txn) => txn === PROOF_OF_MAJORITY,
   },
+  'term-check': { breaks: '4: a holder is told first', hidesTerms: true },
+  uptime: { breaks: '4: a holder is told first', ignoresUptime: true },
+  receipt: { breaks: '4: a holder is told first', ...forgedReceipts() },
+  'lasting-scope': {
+    breaks: 'a nested call joins its hold',
+    patch() {
+      const original = AsyncScopes.prototype.enclosing;
+      AsyncScopes.prototype.enclosing = function () {
+        return original.call(this).filter((scope) => scope.calls !== 0);
+      };
+      return () => void (AsyncScopes.prototype.enclosing = original);
+    },
+  },
   fence: { breaks: '3: no stale write', txn: without(({ key }) => key.includes('/fence/')) },
   'record-condition': {
     breaks: 'a recorded run never runs again',
-    txn: without(({ revision, is, value }) => revision === 'create' && is === '=' && value > 0),
+    txn: (txn) =>
+      txn.success.some((op) => op.op === 'put' && op.key.includes('/once/'))
+        ? { ...txn, when: [] }
+        : txn,
   },
 };

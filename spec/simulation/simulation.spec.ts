@@ -29,6 +29,7 @@ describe('the simulation', function () {
         ...['reset', 'lost hint', 'restarted watch', 'keepalive without a majority'],
         ...['exclusive grant', 'shared grant', 'semaphore grant', 'refused try', 'fenced write'],
         ...['run', 'skipped run', 'further term', 'observed leader'],
+        ...['keepalive of a replaced leader', 'moved entry', 'suspend', 'nested call after a loss'],
         ...['hold stalled', 'hold expired', 'hold revoked', 'hold closed'],
       ]);
     });

@@ -1,4 +1,4 @@
-import { Line, type Place } from '../../line';
+import { LinkedList, type ListNode } from '../../linked-list';
 import { StoreError } from '../store';
 import { AwakeClock } from './awake-clock';
 import { MAX_DEADLINE_MS, type Deadlines } from './deadlines';
@@ -67,7 +67,7 @@ export class Monitor {
   superseded = false;
   readonly #connection: Monitored;
   readonly #deadlines: Deadlines;
-  readonly #calls = new Line<PendingCall>();
+  readonly #calls = new LinkedList<PendingCall>();
   readonly #clock = new AwakeClock(() => this.#tick());
   /** Follows a quicker reply at once, and slower ones gradually. */
   #latencyMs: number | undefined;
@@ -83,14 +83,14 @@ export class Monitor {
   }
 
   get idle(): boolean {
-    return this.#calls.front === undefined;
+    return this.#calls.first === undefined;
   }
 
   /** `abort` must lead to `end`. */
-  begin(profile: CallProfile, abort: (error: Error) => void): Place<PendingCall> {
+  begin(profile: CallProfile, abort: (error: Error) => void): ListNode<PendingCall> {
     this.#clock.start();
     const [sentAt, term] = [this.#clock.now(), this.term];
-    return this.#calls.join({
+    return this.#calls.push({
       profile,
       abort,
       sentAt,
@@ -100,8 +100,8 @@ export class Monitor {
     });
   }
 
-  end(place: Place<PendingCall>, answered: boolean): void {
-    this.#calls.leave(place);
+  end(place: ListNode<PendingCall>, answered: boolean): void {
+    this.#calls.remove(place);
     if (!answered) return;
     const { profile, sentAt, overtaken, term } = place.value;
     const now = (this.#heardAt = this.#servedAt = this.#clock.now());
@@ -127,7 +127,7 @@ export class Monitor {
   }
 
   #tick(): void {
-    const oldest = this.#calls.front;
+    const oldest = this.#calls.first;
     if (!oldest) return this.#clock.stop();
     const now = this.#clock.now();
     const arrived = this.#connection.bytesRead - this.#bytesRead;

@@ -6,7 +6,7 @@ import {
   type CloseOptions,
   type LockClientOptions,
 } from '../../locks/client';
-import { LockHold } from '../../locks/lock-hold';
+import type { OpenHold } from '../../locks/client-context';
 import { TestClock } from './clock';
 import { Database } from './database';
 import { MemoryStore } from './store';
@@ -44,8 +44,8 @@ class InMemory extends LockClient implements MemoryClient {
     if (!REASONS.includes(reason)) {
       throw new RangeError(`reason must be one of ${REASONS.join(', ')}.`);
     }
-    const holds = this.#holds().filter(
-      (hold) => hold.names.some((each) => names.includes(each)) && hold.held,
+    const holds = contextOf(this).holds.filter(
+      (hold) => hold.names.some((each) => names.includes(each)) && hold.checkHeld(),
     );
     if (holds.length === 0) {
       throw new Error(`Lock ${quote(name)} has no hold to lose. Await its acquisition first.`);
@@ -59,22 +59,17 @@ class InMemory extends LockClient implements MemoryClient {
 
   override close(options?: CloseOptions): Promise<void> {
     const closed = super.close(options);
-    if (options?.graceMs === 0) end(this.#holds(), 'closed');
+    if (options?.graceMs === 0) end(contextOf(this).holds, 'closed');
     return closed;
   }
 
   override [Symbol.asyncDispose](): Promise<void> {
     return this.close({ graceMs: 0 });
   }
-
-  #holds(): LockHold[] {
-    const owners = contextOf(this).queues.owners();
-    return owners.filter((owner): owner is LockHold => owner instanceof LockHold);
-  }
 }
 
 /** Skips the time that a lost hold is given to wind down. */
-function end(holds: readonly LockHold[], reason: LossReason): void {
+function end(holds: readonly OpenHold[], reason: LossReason): void {
   for (const hold of holds) {
     hold.lose(reason);
     void hold.release();

@@ -14,13 +14,13 @@ function afterTurn(callback: () => void): void {
 /** Follows real timers and fake ones, and needs neither to advance for work that is ready. */
 export class TestClock implements Clock {
   #now = 0;
-  #lastMonotonic = systemClock.now();
+  #lastMonotonic = performance.now();
   #lastDate = Date.now();
   #deferrals = 0;
 
   /** Time passes when either clock says so: `node:test` moves only `Date`, and others freeze it. */
   now(): number {
-    const [monotonic, date] = [systemClock.now(), Date.now()];
+    const [monotonic, date] = [performance.now(), Date.now()];
     const passed = Math.max(monotonic - this.#lastMonotonic, 0);
     const datePassed = date - this.#lastDate;
     this.#lastMonotonic = monotonic;

@@ -171,8 +171,10 @@ export class Etcd {
   }
 
   /** The keys under `prefix`, oldest first. */
-  keys(prefix = ''): Promise<string[]> {
-    return this.client.getAll().prefix(prefix).sort('Create', 'Ascend').keys();
+  async keys(prefix = ''): Promise<string[]> {
+    const keys = await this.client.getAll().prefix(prefix).sort('Create', 'Ascend').keys();
+    // A receipt stays for as long as its client's lease, as a matter of course.
+    return keys.filter((key) => !key.includes('%%/receipt/'));
   }
 
   /** Counts of what clients can leave behind. Watchers and streams are summed over the members. */

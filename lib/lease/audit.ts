@@ -1,0 +1,58 @@
+import type { BatchLease } from '../batch/batch-lease';
+import { BACKGROUND } from '../batch/operation';
+import { unchanged } from '../store/compares';
+import type { LeaseContext } from './context';
+import type { LeaseMember } from './member';
+
+/** The keys that a renewal checks, on average. A fuller lease is checked less often. */
+const KEYS_PER_RENEWAL = 64;
+
+/**
+ * Compares etcd's list of a lease's keys with the client's own. That finds a removal that no watch
+ * reported, and a key that a replayed request left behind.
+ */
+export class Audit {
+  #budget = 0;
+
+  constructor(
+    private readonly context: LeaseContext,
+    private readonly lease: BatchLease,
+    private readonly members: ReadonlyMap<string, LeaseMember>,
+  ) {}
+
+  /** Called after each renewal. */
+  async runIfDue(): Promise<void> {
+    const { lease, members } = this;
+    this.#budget += KEYS_PER_RENEWAL;
+    if (this.#budget < members.size) return;
+    this.#budget = 0;
+    const state = await this.context.requester.store.describe(lease.id, lease.failoverMs);
+    if (!lease.checkExpiry()) return;
+    const keys = new Set(state?.keys);
+    for (const [key, member] of members) if (!keys.delete(key)) member.wake();
+    const strays = [...keys].filter(
+      (key) => key !== lease.guard.key && !key.startsWith(lease.receipts.keyPrefix),
+    );
+    await Promise.all(strays.map((key) => this.#removeStray(key)));
+  }
+
+  /** The list may be out of date, so the key is read, and deleted only as it was then. */
+  async #removeStray(key: string): Promise<void> {
+    const { lease } = this;
+    const { batcher } = this.context;
+    const snapshot = await batcher.read([{ op: 'read', key }], BACKGROUND, lease);
+    const stray = snapshot?.found[0]?.[0];
+    if (stray?.lease !== lease.id || this.members.has(key)) return;
+    await batcher.submit(
+      {
+        kind: 'delete',
+        caller: BACKGROUND,
+        when: [unchanged(stray)],
+        ops: () => [{ op: 'delete', key }],
+        weight: 1,
+        optimistic: false,
+      },
+      lease,
+    );
+  }
+}

@@ -1,0 +1,112 @@
+import type { BatchLease } from '../batch/batch-lease';
+import { BACKGROUND, type Operation } from '../batch/operation';
+import { unchanged } from '../store/compares';
+import type { GrantedLease, KeyValue, LeaseId, Store } from '../store/store';
+import type { LeaseContext } from './context';
+import { renew, type Renewal } from './renewal';
+
+/**
+ * The etcd lease that carries a `Lease`'s keys, which is replaced after each election. A leader that
+ * was frozen can wake and revoke the leases that have run out by its own old records, although they
+ * were renewed with its successor. It knows of no lease that was granted since, so the keys move to one.
+ */
+export class EtcdLease {
+  #current: GrantedLease;
+  /** The lease that is being replaced. It is renewed too, until no key is left on it. */
+  #previous: LeaseId | undefined;
+  #replacing = false;
+  /** How many renewals have been sent. */
+  #renewals = 0;
+
+  constructor(
+    private readonly context: LeaseContext,
+    granted: GrantedLease,
+  ) {
+    this.#current = granted;
+  }
+
+  /** The lease for new keys. */
+  get id(): LeaseId {
+    return this.#current.id;
+  }
+
+  /** Every lease that may carry a key. */
+  get ids(): readonly LeaseId[] {
+    return this.#previous ? [this.id, this.#previous] : [this.id];
+  }
+
+  /**
+   * One attempt to renew every lease that may carry a key.
+   *
+   * @param onPreviousGone - Called where only the previous lease has gone, with the keys left on it.
+   */
+  async renew(store: Store, failoverMs: number, onPreviousGone: () => void): Promise<Renewal> {
+    const { id, ids } = this;
+    this.#renewals++;
+    const renewal = await renew(store, ids, failoverMs);
+    if (renewal.is === 'renewed' || ids.length === 1) return renewal;
+    const ofCurrent = await renew(store, [id], failoverMs);
+    if (ofCurrent.is === 'renewed') {
+      this.#previous = undefined;
+      onPreviousGone();
+    }
+    return ofCurrent;
+  }
+
+  /** Called after each renewal, so that a replacement that failed is taken up again. */
+  async replaceIfOlderThan(
+    term: number,
+    lease: BatchLease,
+    keys: () => Iterable<string>,
+  ): Promise<void> {
+    if (this.#replacing || (term <= this.#current.term && !this.#previous)) return;
+    const { requester } = this.context;
+    const valid = () => lease.checkExpiry();
+    this.#replacing = true;
+    try {
+      if (!this.#previous) {
+        const { ttlSeconds } = this.#current;
+        let renewals = 0;
+        const next = await requester.retryWhile((store) => {
+          renewals = this.#renewals;
+          return store.grant(ttlSeconds, lease.failoverMs);
+        }, valid);
+        // A renewal that was sent after the grant, and without it, would vouch for it too long.
+        if (this.#renewals > renewals) return;
+        [this.#previous, this.#current] = [this.id, next];
+      }
+      const previous = this.#previous;
+      // From here on, no put that names the previous lease can apply.
+      await requester.retryWhile((store) => lease.guard.write(store, lease), valid);
+      await Promise.all(Array.from(keys(), (key) => this.#move(key, previous, lease)));
+      // It is left to lapse, since the receipt of a release may still be needed from it.
+      this.#previous = undefined;
+    } finally {
+      this.#replacing = false;
+    }
+  }
+
+  /** Resolves once the key is not on the previous lease. It keeps its create revision, the token. */
+  async #move(key: string, previous: LeaseId, lease: BatchLease): Promise<void> {
+    const { batcher } = this.context;
+    while (lease.checkExpiry()) {
+      const snapshot = await batcher.read([{ op: 'read', key }], BACKGROUND, lease);
+      const found = snapshot?.found[0]?.[0];
+      if (found?.lease !== previous) return;
+      const outcome = await batcher.submit(moveOperation(found), lease);
+      if (outcome.is === 'applied') return;
+      if ('refusal' in outcome && outcome.refusal) throw outcome.refusal as Error;
+    }
+  }
+}
+
+function moveOperation(found: KeyValue): Operation {
+  return {
+    kind: 'put',
+    caller: BACKGROUND,
+    when: [unchanged(found)],
+    ops: (lease) => [{ op: 'put', key: found.key, value: found.value, lease }],
+    weight: 1,
+    optimistic: false,
+  };
+}

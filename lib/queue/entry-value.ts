@@ -1,0 +1,49 @@
+import type { KeyValue } from '../store/store';
+import { EXCLUSIVE, SHARED, type Mode } from './mode';
+
+/** What is stored under an entry's key. */
+export interface EntryValue {
+  readonly holder: string;
+  readonly mode: Mode;
+  /** By the wall clock of its owner, in milliseconds since 1970. */
+  readonly queuedAt: number | undefined;
+  /** What a candidate in an election announces. */
+  readonly value?: string | undefined;
+  /** The TTL of its lease, only where the entry has a detached lease. */
+  readonly seconds?: number | undefined;
+  /** The Raft term in which that detached lease was granted. */
+  readonly term?: number | undefined;
+}
+
+export function encodeEntryValue(entry: EntryValue): string {
+  const { holder, mode, queuedAt, value, seconds, term } = entry;
+  const permits = mode.is === 'semaphore' ? mode.permits : undefined;
+  return JSON.stringify({ holder, mode: mode.is, permits, queuedAt, value, seconds, term });
+}
+
+function fieldsOf(json: string): Partial<Record<string, unknown>> {
+  try {
+    return Object(JSON.parse(json)) as Record<string, unknown>;
+  } catch {
+    return {};
+  }
+}
+
+const asNumber = (value: unknown) => (typeof value === 'number' ? value : undefined);
+
+/** An entry that cannot be read, such as one made by `etcdctl lock`, is exclusive. */
+export function entryValueOf(stored: KeyValue): EntryValue {
+  const fields = fieldsOf(stored.value);
+  const { holder, permits, value } = fields;
+  let mode = fields.mode === 'shared' ? SHARED : EXCLUSIVE;
+  if (fields.mode === 'semaphore' && typeof permits === 'number')
+    mode = { is: 'semaphore', permits };
+  return {
+    holder: typeof holder === 'string' ? holder : `lease ${BigInt(stored.lease).toString(16)}`,
+    mode,
+    queuedAt: asNumber(fields.queuedAt),
+    value: typeof value === 'string' ? value : undefined,
+    seconds: asNumber(fields.seconds),
+    term: asNumber(fields.term),
+  };
+}
