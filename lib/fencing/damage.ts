@@ -9,7 +9,7 @@ export function fenceGone(where: string, options?: ErrorOptions): FenceDamagedEr
   );
 }
 
-/** Taking such a fence for none would lower it. */
+/** For a fence that cannot be parsed. Treating it as absent would let a lower token in. */
 export function fenceUnreadable(where: string): FenceDamagedError {
   return new FenceDamagedError(
     `The fence in ${where} is damaged, or was written by a later release of etcd-fenced-lock. ` +

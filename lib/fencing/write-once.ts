@@ -21,7 +21,10 @@ export interface Unconfirmed<State> {
   mayRetry(rivalWon: boolean): boolean;
 }
 
-/** A write that stores an id of its own, on condition that the state is still the one it was built on. */
+/**
+ * A write that stores an id of its own, on condition that the state is still the one it was built
+ * on.
+ */
 export interface ConditionalWrite<State> {
   /** Names the store in messages. */
   readonly where: string;

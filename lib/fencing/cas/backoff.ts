@@ -7,7 +7,10 @@ const MAX_FAILURES = 8;
 const FIRST_PAUSE_MS = 50;
 const MAX_RIVAL_PAUSE_MS = 100;
 
-/** Paces the attempts of one call. Losing a race has no limit, since each time a rival's write has succeeded. */
+/**
+ * Paces the attempts of one call. Losing a race has no limit, since each time a rival's write has
+ * succeeded.
+ */
 export class Backoff {
   #failures = 0;
   #rivals = 0;

@@ -52,7 +52,10 @@ export function afterWrite(
   return { format: 1, lock: fence.lock, token: fence.token, writes };
 }
 
-/** What became of write `id`, which was sent to follow `base`, as far as the later record `now` shows. */
+/**
+ * What became of write `id`, which was sent to follow `base`, as far as the later record `now`
+ * shows.
+ */
 export function fateOf(id: string, base: FenceRecord, now: FenceRecord): Fate {
   if (now.writes.some(([other]) => other === id)) return 'applied';
   const oldestKept = now.writes[WRITES_KEPT - 1]?.[1] ?? 0;

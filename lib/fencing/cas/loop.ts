@@ -9,7 +9,10 @@ import { Backoff } from './backoff';
 import { afterWrite, fateOf, hasChanged, headerSafeName, type FenceRecord } from './fence-record';
 import type { Draft, Register, RegisterState } from './register';
 
-/** One writer's use of a register. It remembers the state that it last saw, so that a write needs no read. */
+/**
+ * One writer's use of a register. It remembers the state that it last saw, so that a write needs no
+ * read.
+ */
 class RegisterWriter<Input, State extends RegisterState> {
   readonly #register: Register<Input, State>;
   readonly #token: number;

@@ -21,7 +21,7 @@ export interface ObjectTarget extends Target<Content> {
 /** The key of the fence record in an object's metadata, or in a manifest. */
 export const FENCE_KEY = 'fencedlock';
 
-/** Tidying up follows a loss too, so it has a time limit of its own in place of the call's signal. */
+/** Clean-up also runs after the call's signal has aborted, so it has a time limit of its own. */
 export const tidyingSignal = (): AbortSignal => AbortSignal.timeout(5000);
 
 /** What the object stores have in common: short content is one request, and the rest goes in parts. */
@@ -83,7 +83,7 @@ async function* bytesOf(
 /** Whether content that starts with `bytes` is in the gzip format. */
 export const startsAsGzip = (bytes: Buffer): boolean => bytes[0] === 0x1f && bytes[1] === 0x8b;
 
-/** An object keeps its content encoding, unless that would call content gzip which no reader could unzip. */
+/** The content encoding to keep. `gzip` is dropped for other content, which no reader could unzip. */
 export function encodingFor(encoding: string | undefined, isGzip: boolean): string | undefined {
   return encoding?.toLowerCase() === 'gzip' && !isGzip ? undefined : encoding;
 }

@@ -34,7 +34,10 @@ export interface NextCommit<State> {
 /** One write under way. */
 export interface WriteContext<State> extends Call {
   readonly token: number;
-  /** Reads the register again, refuses a writer that is fenced, and gives the first commit's arguments. */
+  /**
+   * Reads the register again, refuses a writer that is fenced, and gives the first commit's
+   * arguments.
+   */
   readonly refresh: () => Promise<NextCommit<State>>;
 }
 

@@ -25,7 +25,10 @@ export interface Streaming<Input> {
 
 /** How the contract reaches a target that has `prune`. */
 export interface Pruning<Input> {
-  /** As the harness's `target`, but with a table or a prefix, and so a floor, that only `place` uses. */
+  /**
+   * As the harness's `target`, but with a table or a prefix, and so a floor, that only `place`
+   * uses.
+   */
   target(place: string): Target<Input, unknown>;
 }
 

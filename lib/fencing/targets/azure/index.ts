@@ -60,7 +60,10 @@ function forContent(seen: State, isGzip: boolean): State {
   return { ...seen, properties: { ...seen.properties, blobHTTPHeaders } };
 }
 
-/** Anyone may stage a block, so ids are unique. They are as long as the SDK's own, as Azure asks. */
+/**
+ * Ids are random, since an older holder can still stage blocks. Azure wants all of a blob's ids to
+ * be of one length, so these are as long as the SDK's.
+ */
 const newBlockId = () => Buffer.from(randomUUID().padEnd(48, '0')).toString('base64');
 
 class AzureRegister extends ObjectRegister<State> {
@@ -125,7 +128,7 @@ class AzureRegister extends ObjectRegister<State> {
   explain(error: unknown): RequestFailure {
     const { statusCode } = error as RestError;
     const conflict = CONFLICTS.includes(codeOf(error));
-    // A bad request fails alike every time.
+    // A 400 would have been the answer to an earlier copy too, so none was applied.
     const resent = statusCode !== 400 && !sentOnce.has(error as object);
     return explainStatus(statusCode, { conflict, resent });
   }
@@ -153,7 +156,7 @@ class AzureRegister extends ObjectRegister<State> {
       const { etag } = await this.#blob.upload(body, bytes.length, replacing(seen, fence, signal));
       return { ...seen, fence, etag };
     } catch (error) {
-      // With its checksums on, it asks once and sends a body of its own.
+      // With checksums on, the SDK asks only once and resends a copy, so the count proves nothing.
       if (tries === 1 && (error as RestError).request?.body === body) sentOnce.add(error as object);
       throw error;
     }

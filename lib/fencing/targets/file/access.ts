@@ -22,7 +22,10 @@ async function run(program: string, args: string[], file?: FileHandle) {
   return { output: output ?? '', succeeded: child.exitCode === 0 };
 }
 
-/** Node.js cannot read an access control list, but `ls` puts a plus after the mode of a file that has one. */
+/**
+ * Node.js cannot read an access control list, but `ls` puts a plus after the mode of a file that
+ * has one.
+ */
 async function anyHasAcl(paths: string[]): Promise<boolean> {
   if (process.platform !== 'linux') return false;
   const listing = await run('/bin/ls', ['-ldnq', '--', ...paths]).catch(
@@ -42,7 +45,10 @@ async function copyAcl(file: string, draft: FileHandle): Promise<void> {
   );
 }
 
-/** The mode of `file`, less what would pass to other people because `draft` has another owner or group. */
+/**
+ * The mode of `file`, less what would pass to other people because `draft` has another owner or
+ * group.
+ */
 function modeFor(draft: Stats, file: Stats): number {
   if (draft.gid === file.gid) return draft.uid === file.uid ? file.mode : file.mode & ~SET_ID;
   const common = (file.mode >> 3) & file.mode & OTHERS;

@@ -37,7 +37,8 @@ export class FileFence {
     // Listed once ours exists: of two that open at once, at least one sees the other.
     const lower = (await this.check(token)).filter((each) => each.token < token);
     await Promise.all([syncDirectory(this.path), syncDirectory(dirname(this.path))]);
-    // Lowest first, so that an opener whose listing missed a token just removed is itself removed.
+    // Lowest first. Another opener that lists now may miss a higher workspace that we have just
+    // removed, but its own has then been removed already.
     for (const { path } of lower) await removeWorkspace(path, signal);
     return own;
   }
@@ -74,13 +75,16 @@ export class FileFence {
   }
 }
 
-/** Backups and clean-ups drop empty directories and empty files, so a workspace has a file with text. */
+/**
+ * Backups and clean-ups drop empty directories and empty files, so a workspace has a file with
+ * text.
+ */
 async function markWorkspace(path: string): Promise<void> {
   const text = 'The name of this directory is a fence of etcd-fenced-lock. Do not delete it.\n';
   await writeFile(join(path, 'keep'), text, { flag: 'wx' }).catch(ignoring('EEXIST'));
 }
 
-/** Its owner may still be adding files, each of which fails one attempt. */
+/** Its owner may still be adding drafts, and each makes one attempt to remove it fail. */
 async function removeWorkspace(path: string, signal: AbortSignal): Promise<void> {
   const remove = () => rm(path, { recursive: true, force: true }).then(() => true);
   while (!(await remove().catch(ignoring('ENOTEMPTY')))) signal.throwIfAborted();

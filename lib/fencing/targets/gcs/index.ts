@@ -27,7 +27,7 @@ interface State extends RegisterState {
 
 function unlessMissing(caught: unknown): undefined {
   const error = new GcsError(caught);
-  if (error.code !== 404 || error.message.includes('bucket does not exist')) throw error;
+  if (error.status !== 404 || error.message.includes('bucket does not exist')) throw error;
 }
 
 /** A raise changes only the metageneration, and each new generation starts that again from 1. */
@@ -111,8 +111,8 @@ class GcsRegister extends ObjectRegister<State> {
 
   explain(error: unknown): RequestFailure {
     if (error instanceof TargetRefusedError) return { indeterminate: false, transient: false };
-    const { code, resent } = error as GcsError;
-    return explainStatus(code, { conflict: code === 412 || code === 409, resent });
+    const { status, resent } = error as GcsError;
+    return explainStatus(status, { conflict: status === 412 || status === 409, resent });
   }
 
   protected async read(): Promise<Buffer | undefined> {

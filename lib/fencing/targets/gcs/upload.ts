@@ -68,9 +68,9 @@ export class ResumableUpload {
         this.#length += bytes.length;
         return;
       } catch (error) {
-        const { code } = error as GcsError;
-        const failure = explainStatus(code, { conflict: false, resent: false });
-        if (code === INCOMPLETE || !backoff.allow(failure, false)) throw error;
+        const { status } = error as GcsError;
+        const failure = explainStatus(status, { conflict: false, resent: false });
+        if (status === INCOMPLETE || !backoff.allow(failure, false)) throw error;
       }
     }
   }

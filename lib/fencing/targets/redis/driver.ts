@@ -50,20 +50,20 @@ type Send = (
   keys: string[],
   words: Word[],
 ) => Promise<unknown>;
-type Run = (script: Script, keys: string[], words: Word[]) => Promise<unknown>;
+type RunScript = (script: Script, keys: string[], words: Word[]) => Promise<unknown>;
 
 /** One way to talk to ioredis and to node-redis. */
 export interface Driver {
   readonly isCluster: boolean;
   /** Gives strings in the answer as the client is set to, which is usually as text. */
-  readonly run: Run;
+  readonly run: RunScript;
   /** Gives them as `Buffer`s. */
-  readonly runForBytes: Run;
+  readonly runForBytes: RunScript;
   /** A driver for each server that has keys of its own. */
   masters(): Promise<Driver[]>;
 }
 
-function running(send: Send): Run {
+function running(send: Send): RunScript {
   return async ({ sha, source }, keys, words) => {
     try {
       return await send('EVALSHA', sha, keys, words);

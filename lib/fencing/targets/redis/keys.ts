@@ -44,7 +44,10 @@ export class RedisKeys {
     return key.startsWith(this.prefix) && /^{[^}]+}$/.test(key.slice(this.prefix.length));
   }
 
-  /** A script can use the keys of one slot only, so where the fences are spread, each slot has a floor. */
+  /**
+   * A script can use the keys of one slot only, so where the fences are spread, each slot has a
+   * floor.
+   */
   floorOf(fence: string): string {
     if (this.soleFloor !== undefined) return this.soleFloor;
     const tag = fence.slice(this.prefix.length + 1, -1);

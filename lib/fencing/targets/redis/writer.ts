@@ -20,7 +20,10 @@ const ONE_SLOT =
   'In a cluster, the keys of a write share one hash tag with its fences: {the name of the lock}, ' +
   'or a tag in the prefix option of redisTarget.';
 
-/** Text where the bytes are UTF-8, and otherwise the bytes, so that `Buffer.from` gives them either way. */
+/**
+ * Text where the bytes are UTF-8, and otherwise the bytes, so that `Buffer.from` gives them either
+ * way.
+ */
 function decoded(reply: unknown): unknown {
   if (Array.isArray(reply)) return reply.map(decoded);
   return Buffer.isBuffer(reply) && isUtf8(reply) ? reply.toString() : reply;

@@ -32,7 +32,7 @@ export interface S3Location {
 /** Content up to this size goes into the manifest, so that writing it is one request. */
 const INLINE_BYTES = 64 * 1024;
 const MANIFEST_START = `{"${FENCE_KEY}":`;
-/** Holds any manifest, and spares reading all of an object that is none. */
+/** Long enough for any manifest. It avoids downloading a large object that is not one. */
 const MANIFEST_RANGE = `bytes=0-${2 * INLINE_BYTES}`;
 
 /** The content in base64, or the name of its data object, or neither before the first write. */
@@ -179,7 +179,10 @@ class S3Register extends ObjectRegister<State> {
     return { fence, etag: ETag, inline, data };
   }
 
-  /** Some look-alike stores ignore conditions. There, this rewrites the manifest as it stands. */
+  /**
+   * Refuses a store that ignores conditions, by sending two wrong ones. Such a store applies them,
+   * so they carry the manifest as it is.
+   */
   async #proveConditions(seen: State, fence: FenceRecord, signal: AbortSignal): Promise<void> {
     const proven = provenBuckets.get(this.#s3) ?? new Set();
     provenBuckets.set(this.#s3, proven);
