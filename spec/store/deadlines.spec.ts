@@ -49,6 +49,7 @@ describe('a call that takes longer than its failoverMs', () => {
     proxy.hold('down');
     const call = store.txn(WRITE, FAILOVER_MS);
     await until(() => proxy.heldBytes('down'));
+    await sleep(100);
     block(10_500);
     await sleep(100);
     proxy.release();
