@@ -2,13 +2,14 @@ import { expect } from 'chai';
 import { once } from 'node:events';
 import { connect, createServer, type AddressInfo } from 'node:net';
 import { pipeline, Transform } from 'node:stream';
+import { Etcd3 } from 'etcd3';
 import { losesWritesAlone } from '../../lib/store/cluster/release';
-import { rejection, useEtcd, type Etcd } from '../support';
+import { rejection, startEtcd, useEtcd, type Etcd } from '../support';
 import { startGrpcProxy } from './grpc-proxy';
 import { put, useStores } from './stores';
 
 describe('a release of etcd whose lone member can lose a write', () => {
-  const [one, three] = [useEtcd({ auth: true }), useEtcd({ members: 3 })];
+  const [one, three] = [useEtcd(), useEtcd({ members: 3 })];
   const stores = useStores();
 
   /** Hosts at which the members give such a release as their version. */
@@ -37,16 +38,27 @@ describe('a release of etcd whose lone member can lose a write', () => {
     expect([...faulty, ...sound].filter(losesWritesAlone)).to.eql(faulty);
   });
 
-  it("is refused alone, for a user other than root, and behind etcd's gRPC proxy", async () => {
-    const auth = await one.addUser('worker', 'key');
+  it("is refused alone, and behind etcd's gRPC proxy", async () => {
     const direct = await disguised(one);
     const proxy = stores.keep(await startGrpcProxy(direct));
     for (const hosts of [direct, proxy.hosts]) {
-      const error = await rejection(put(stores.open({ hosts, auth })));
+      const error = await rejection(put(stores.open({ hosts })));
       expect(error, error.message).to.include({ failure: 'unsafe' });
       expect(error.message).to.match(/on etcd 3\.(4\.16|5\.4).*Upgrade/);
     }
     expect(await one.keys('key')).to.eql([]);
+  });
+
+  it('is refused for a user other than root', async function () {
+    const etcd = stores.keep(await startEtcd({ auth: true }));
+    const anonymous = new Etcd3({ hosts: etcd.hosts });
+    // A release that hides its version cannot pass for one of those, which all tell it.
+    const [status] = await Promise.allSettled([anonymous.maintenance.status()]);
+    anonymous.close();
+    if (status.status === 'rejected') this.skip();
+    const auth = await etcd.addUser('worker', 'key');
+    const store = stores.open({ hosts: await disguised(etcd), auth });
+    expect(await rejection(put(store))).to.include({ failure: 'unsafe' });
   });
 
   it('is used as one of three, by any one host, and behind the proxy', async () => {

@@ -7,6 +7,9 @@ import { FAILOVER_MS, StoreError } from '../store';
 /** Enough for etcd's gRPC proxy, which takes its members in turn, to ask more than one. */
 const SAMPLES = 8;
 
+/** Any other status is a refusal, which etcd words and numbers differently from release to release. */
+const TRANSIENT = [Code.UNAVAILABLE, Code.CANCELLED, Code.INTERNAL, Code.DEADLINE_EXCEEDED];
+
 /** Whether a lone member of this release answers a write before the write is on its disk. */
 export function losesWritesAlone(version: string): boolean {
   const [major = NaN, minor = NaN, patch = NaN] = version.split('.').map((part) => parseInt(part));
@@ -18,8 +21,7 @@ async function versionOf(rpc: Rpc): Promise<string | undefined> {
   try {
     return (await rpc.maintenance.status()).version;
   } catch (error) {
-    if (!(error instanceof StatusError)) throw error;
-    if (error.failure !== 'unanswered' || error.code === Code.UNIMPLEMENTED) return undefined;
+    if (error instanceof StatusError && !TRANSIENT.includes(error.code)) return undefined;
     throw error;
   }
 }
