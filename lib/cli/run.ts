@@ -54,12 +54,13 @@ export async function run(client: LockClient, { name, argv, flags }: Invocation,
   asUsage(() => checkText('NAME', name));
   const lock = new Lock(client, name, { ttlMs: timing.ttlMs, stallTimeoutMs });
   if (isatty(2) || output.json) showWait(client, lock, name, output);
+  const warn = (message: string) => output.note({ event: 'warning', message }, message);
   const job = new Job(lock, {
     ...timing,
     argv,
     shared: flags.shared ?? false,
     leaveRunning: flags['leave-running'] ?? false,
-    warn: (message) => output.note({ event: 'warning', message }, message),
+    warn,
     watched: stallTimeoutMs < Infinity,
     started(pid, token) {
       if (output.json) output.note({ event: 'started', name, token, pid }, '');
@@ -75,6 +76,9 @@ export async function run(client: LockClient, { name, argv, flags }: Invocation,
       output.note({ event: 'skipped', name, id: runId }, text);
     }
   } catch (error) {
+    if (runId !== undefined && error === job.interrupted.reason) {
+      warn(`Run ${shown(runId)} of ${shown(name)} was not recorded, because of a signal.`);
+    }
     // A shell breaks out of its loop on Ctrl-C only where the command died of that.
     if (onTerminal && error instanceof Exit && error.status === statusOf('SIGINT')) {
       if (job.interrupted.aborted) process.once('exit', () => process.kill(process.pid, 'SIGINT'));

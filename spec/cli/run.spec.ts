@@ -69,7 +69,8 @@ describe('etcd-fenced-lock run', () => {
     const interrupted = start(...once, ...sh('trap "exit 0" TERM; echo ready; sleep 60 & wait'));
     await interrupted.line('ready');
     interrupted.process.kill('SIGTERM');
-    await interrupted.succeeded();
+    expect((await interrupted.exited).code).to.equal(143);
+    expect(interrupted.output).to.include('Run 2027-01 of job was not recorded');
 
     expect((await exec(...once, '--', 'echo', 'ran')).output).to.equal('ran\n');
     const { code, stdout, output } = await exec(...once, '--', 'echo', 'ran');
