@@ -11,8 +11,15 @@ export interface CallOptions {
   signal?: AbortSignal | undefined;
 }
 
+/** The caller's options, once they have been checked. */
+export interface Limits {
+  /** Aborts with the caller's signal, or once `timeoutMs` has passed. */
+  readonly signal: AbortSignal;
+  readonly timeoutMs: number | undefined;
+}
+
 /**
- * Runs `work` with a signal that aborts when the caller's does, or once `timeoutMs` has passed.
+ * Runs `work` under the limits that `options` set.
  *
  * @param method - Names the public method in messages.
  * @param advice - What to do about a timeout.
@@ -20,7 +27,7 @@ export interface CallOptions {
 export async function withinLimits<T>(
   { method, advice }: { method: string; advice: string },
   options: CallOptions,
-  work: (limit: AbortSignal) => Promise<T>,
+  work: (limits: Limits) => Promise<T>,
 ): Promise<T> {
   checkOptions(method, options, ['timeoutMs', 'signal']);
   const { timeoutMs = Infinity, signal } = options;
@@ -35,9 +42,25 @@ export async function withinLimits<T>(
   alarm.ringBy(systemClock.now() + timeoutMs);
   const stopListening = signal && onAbort(signal, () => limit.abort(signal.reason));
   try {
-    return await work(limit.signal);
+    return await work({ signal: limit.signal, timeoutMs: options.timeoutMs });
   } finally {
     alarm.cancel();
     stopListening?.();
   }
+}
+
+/** Aborts `stop` once `ms` pass without a `restart`. */
+export function abortWhenStalled(stop: AbortController, ms: number) {
+  let dueAt = systemClock.now() + ms;
+  const alarm = new Alarm(systemClock, () => {
+    if (systemClock.now() < dueAt) return alarm.ringBy(dueAt);
+    stop.abort(
+      new TargetTimeoutError(
+        `The target made no progress for ${ms} ms. It is out of reach, or one step takes longer ` +
+          'than that: give such a call timeoutMs.',
+      ),
+    );
+  });
+  alarm.ringBy(dueAt);
+  return { restart: () => void (dueAt = systemClock.now() + ms), cancel: () => alarm.cancel() };
 }

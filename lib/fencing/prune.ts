@@ -59,7 +59,7 @@ export async function pruneFences(
         'postgresTarget(pool). A file or an object has only one fence, which needs no pruning.',
     );
   }
-  return withinLimits(PRUNE, options, async (signal) => {
+  return withinLimits(PRUNE, options, async ({ signal }) => {
     const floor = Math.min(
       ...(await Promise.all(clients.map((each) => lowestToken(each, signal)))),
     );

@@ -3,6 +3,7 @@ import { checkNames, checkToken } from '../arguments';
 import type { LockName } from '../errors';
 import { holdControlOf, type HoldControl } from '../locks/hold-control';
 import { isFenced } from './errors';
+import { abortWhenStalled, type Limits } from './limits';
 import type { Call, Fence } from './target';
 
 /** A hold, or the `{ name, token }` that `JSON.stringify` makes of one. */
@@ -35,7 +36,7 @@ export function exclusiveControlOf(hold: unknown): HoldControl | undefined {
  */
 export class TokenHolder {
   readonly fence: Fence;
-  readonly #hold: HoldControl | undefined;
+  readonly #hold: (HoldControl & { readonly callStallMs?: number | undefined }) | undefined;
 
   constructor(hold: NamedToken | null | undefined) {
     if (typeof hold !== 'object' || hold === null || !('token' in (hold as object))) {
@@ -60,11 +61,12 @@ export class TokenHolder {
   }
 
   /**
-   * Makes one call to the target. A loss or `limit` aborts the call's signal, but only the target
+   * Makes one call to the target. A loss or a limit aborts the call's signal, but only the target
    * can tell whether it has committed, so the outcome is the target's.
    */
-  async call<T>(request: (call: Call) => Promise<T>, limit?: AbortSignal): Promise<T> {
+  async call<T>(request: (call: Call) => Promise<T>, limits?: Limits): Promise<T> {
     const hold = this.#hold;
+    const limit = limits?.signal;
     hold?.throwIfLost();
     limit?.throwIfAborted();
 
@@ -74,7 +76,11 @@ export class TokenHolder {
       hold?.onLoss((loss) => stop.abort(loss)),
       limit && onAbort(limit, () => stop.abort(limit.reason)),
     ];
+    // A leader does not stall, since it may be idle. Its call to a silent store still has to end.
+    const stallMs = limits?.timeoutMs === undefined ? hold?.callStallMs : undefined;
+    const stall = stallMs === undefined ? undefined : abortWhenStalled(stop, stallMs);
     const progress = () => {
+      stall?.restart();
       try {
         hold?.throwIfLost();
         hold?.progress();
@@ -92,6 +98,7 @@ export class TokenHolder {
       if (isFenced(error) && error.token === this.fence.token) hold?.lose('fenced', error);
       throw error;
     } finally {
+      stall?.cancel();
       for (const each of stopListening) each?.();
     }
   }

@@ -1,7 +1,7 @@
 import { untilAborted } from '../abort';
 import { AsyncScopes } from '../async-context';
 import { WriteMisuseError } from './errors';
-import { withinLimits, type CallOptions } from './limits';
+import { withinLimits, type CallOptions, type Limits } from './limits';
 import { closeUnread, isStream, muteErrors, takeStream } from './streams';
 import type { Call, Target, Write } from './target';
 import { awaitReply, GRACE_MS } from './targets/reply';
@@ -64,7 +64,7 @@ export class FencedWriter<Input, Output = void> {
     }
     // Unlike a write, an opening can be left behind: all it can still do is raise the fence.
     const raise = (call: Call) => untilAborted(target.open(holder.fence, call), call.signal);
-    const write = await withinLimits(OPEN, options, (limit) => holder.call(raise, limit));
+    const write = await withinLimits(OPEN, options, (limits) => holder.call(raise, limits));
     return new FencedWriter(holder, write, target.takesStreams === true);
   }
 
@@ -100,30 +100,30 @@ export class FencedWriter<Input, Output = void> {
   }
 
   #limited(input: Input, options: CallOptions): Promise<Output> {
-    return withinLimits(WRITE, options, async (limit) => {
-      const { timeoutMs } = options;
+    return withinLimits(WRITE, options, async (limits) => {
+      const { timeoutMs, signal } = limits;
       // The hold has to outlast the wait for the outcome of a write that was ended.
       const endAllowance = timeoutMs ? this.#holder.allow(timeoutMs + 2 * GRACE_MS) : undefined;
       try {
         // First, so that it has resolved by the time the write starts.
-        const turn = untilAborted(this.#idle, limit);
-        const written = this.#enqueue(input, limit);
+        const turn = untilAborted(this.#idle, signal);
+        const written = this.#enqueue(input, limits);
         await turn;
-        return await awaitReply(written, limit);
+        return await awaitReply(written, signal);
       } finally {
         endAllowance?.();
       }
     });
   }
 
-  #enqueue(input: Input, limit?: AbortSignal): Promise<Output> {
-    const written = this.#idle.then(() => this.#send(input, limit));
+  #enqueue(input: Input, limits?: Limits): Promise<Output> {
+    const written = this.#idle.then(() => this.#send(input, limits));
     this.#idle = written.catch(() => undefined);
     return written;
   }
 
-  #send(input: Input, limit: AbortSignal | undefined): Promise<Output> {
-    const send = () => this.#holder.call((call) => this.#write(input, call), limit);
+  #send(input: Input, limits: Limits | undefined): Promise<Output> {
+    const send = () => this.#holder.call((call) => this.#write(input, call), limits);
     if (typeof input !== 'function') return send();
     const scope = { writer: this };
     return callbacks.run(scope, send).finally(() => callbacks.close(scope));

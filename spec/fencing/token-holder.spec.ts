@@ -2,6 +2,7 @@ import { expect } from 'chai';
 import { once } from 'node:events';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { FencedError } from '../../lib/errors';
 import type { Call, Target } from '../../lib/fencing/target';
 import { etcdTarget } from '../../lib/fencing/targets/etcd';
@@ -9,6 +10,7 @@ import { fencedTimestamps } from '../../lib/fencing/timestamps';
 import { FencedWriter } from '../../lib/fencing/writer';
 import { LockClient } from '../../lib/locks/client';
 import type { Hold } from '../../lib/locks/hold';
+import { holdControlOf } from '../../lib/locks/hold-control';
 import { Lock } from '../../lib/locks/lock';
 import { rejection, ROOT, useEtcd } from '../support';
 import { callbackTarget } from './callback-target';
@@ -147,6 +149,7 @@ describe('FencedWriter, given a hold', () => {
     const { name } = hold;
     for (const form of [
       { ...hold },
+      JSON.parse(JSON.stringify(hold)),
       { name, token: 0 },
       { name, token: 5, mode: 'shared' },
       { name, token: 5, mode: 'semaphore' },
@@ -191,6 +194,35 @@ describe('FencedWriter, given a hold', () => {
     const error = await rejection(writer.write(hanging, { timeoutMs: 10 }));
     expect(error).to.include({ name: 'TimeoutError', code: 'TARGET_TIMEOUT' });
     expect(hold.held).to.equal(true);
+  });
+
+  describe('that limits how long a call may stall', () => {
+    const hanging = (call: Call) => aborted(call).then(() => call.signal.throwIfAborted());
+
+    async function openLimited(callStallMs: number) {
+      const { hold } = await openWriter();
+      Object.defineProperty(holdControlOf(hold), 'callStallMs', { value: callStallMs });
+      return { hold, writer: await FencedWriter.open(hold, callbackTarget) };
+    }
+
+    it('ends a write and an opening that make no progress', async () => {
+      const { hold, writer } = await openLimited(20);
+      const silent: Target<void> = { open: () => new Promise(() => {}) };
+      for (const call of [() => writer.write(hanging), () => FencedWriter.open(hold, silent)]) {
+        expect((await rejection(call())).message).to.include('no progress for 20 ms');
+      }
+    });
+
+    it('leaves a write alone that reports progress, or has a timeoutMs', async () => {
+      const { writer } = await openLimited(1000);
+      const busy = async (call: Call) => {
+        for (let step = 0; step < 120; step++) await sleep(10).then(call.progress);
+        return call.signal.aborted;
+      };
+      expect(await writer.write(busy)).to.equal(false);
+      const slow = (call: Call) => sleep(1200).then(() => call.signal.aborted);
+      expect(await writer.write(slow, { timeoutMs: 60_000 })).to.equal(false);
+    });
   });
 
   describe('with a stall timeout', () => {
