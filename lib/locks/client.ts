@@ -69,7 +69,7 @@ export class LockClient extends LockEmitter<ClientEvents> implements AsyncDispos
   readonly #context: ClientContext;
   #closed: Promise<void> | undefined;
 
-  /** Checks the options and does no I/O. */
+  /** Checks the options, and connects only at first use. */
   constructor(options?: LockClientOptions);
   /** @internal */
   // eslint-disable-next-line @typescript-eslint/unified-signatures -- only one of them is published

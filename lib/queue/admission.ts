@@ -1,4 +1,5 @@
 import type { Deadline } from '../requests/deadline';
+import type { KeyValue } from '../store/store';
 import { Limiter } from './limiter';
 
 /** etcd loads a whole queue for each read of it, so further callers of a name wait in memory. */
@@ -13,6 +14,8 @@ class NameLimits {
   /** Two joins in one transaction would share a token, and in two they could change places. */
   readonly joining = new Limiter(1);
   callers = 0;
+  /** The entry that was in the way of the last caller to join, if one was. */
+  obstacle: KeyValue | undefined;
 
   constructor(readonly name: string) {}
 }
@@ -47,7 +50,9 @@ export class Admission {
   #waitsIn: readonly NameLimits[] = [];
   /** The limiters that it is in while it joins. */
   readonly #joining: Limiter[] = [];
-  #heldBackBy: string | undefined;
+  /** The name whose earlier waiters last kept this caller in memory. */
+  #heldBackBy: NameLimits | undefined;
+  #waitedToJoin = false;
 
   /** `names` must be sorted. All callers then enter limiters in one order, and none can deadlock. */
   constructor(limits: AdmissionLimits, names: readonly string[]) {
@@ -55,14 +60,15 @@ export class Admission {
     this.#names = names.map((name) => limits.retain(name));
   }
 
-  /** The name whose earlier waiters keep this caller in memory, while they do. */
-  get heldBackBy(): string | undefined {
-    return this.#heldBackBy;
+  /** What the earlier waiters that kept this caller in memory are themselves waiting for. */
+  get obstacle(): { name: string; by: KeyValue } | undefined {
+    const limits = this.#heldBackBy;
+    return limits?.obstacle && { name: limits.name, by: limits.obstacle };
   }
 
-  /** Whether it has yet to have its turn to join. */
-  get waitsToJoin(): boolean {
-    return this.#joining.length <= this.#names.length;
+  /** Whether it has had to wait in memory for this client's other callers. */
+  get waitedToJoin(): boolean {
+    return this.#waitedToJoin || this.#heldBackBy !== undefined;
   }
 
   /** Whether another caller is joining one of these queues right now. */
@@ -80,9 +86,8 @@ export class Admission {
     for (let index; (index = remaining.findIndex(({ waiters }) => waiters.full)) >= 0;) {
       const [full] = remaining.splice(index, 1) as [NameLimits];
       this.waitOnlyIn([]);
-      this.#heldBackBy = full.name;
+      this.#heldBackBy = full;
       await full.waiters.waitToEnter(deadline);
-      this.#heldBackBy = undefined;
       this.#waitsIn = [full];
     }
     for (const name of this.#names) if (!this.#waitsIn.includes(name)) name.waiters.enter();
@@ -98,11 +103,19 @@ export class Admission {
 
   /** Waits until no other caller is joining these queues. Each does so for about one round trip. */
   async startJoining(deadline: Deadline): Promise<void> {
-    while (this.waitsToJoin) {
+    while (this.#joining.length <= this.#names.length) {
       const limiter = this.#names[this.#joining.length]?.joining ?? this.#limits.joining;
+      this.#waitedToJoin ||= limiter.full;
       if (limiter.full) await limiter.waitToEnter(deadline);
       else limiter.enter();
       this.#joining.push(limiter);
+    }
+  }
+
+  /** Notes what it found in its way when it joined, for the sake of those who wait behind it. */
+  joined(obstacles: readonly { index: number; oldest: KeyValue }[]): void {
+    for (const [index, name] of this.#names.entries()) {
+      name.obstacle = obstacles.find((each) => each.index === index)?.oldest;
     }
   }
 

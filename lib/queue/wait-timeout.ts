@@ -35,11 +35,9 @@ export class WaitTimeout {
     this.#blocked = { name: this.request.names[index], by: oldest };
   }
 
-  heldError(): LockHeldError {
+  heldError(obstacle: KeyValue): LockHeldError {
     const { name, waits, timeoutMs = 0, holder } = this.request;
-    // Where no entry was seen, this client's own earlier callers are all that is known to be ahead.
-    const other = this.#blocked ? entryValueOf(this.#blocked.by).holder : holder;
-    return new LockHeldError(name, other, waits ? timeoutMs : 0, holder);
+    return new LockHeldError(name, entryValueOf(obstacle).holder, waits ? timeoutMs : 0, holder);
   }
 
   end(): void {
@@ -50,11 +48,10 @@ export class WaitTimeout {
   #error(): Error {
     const { outage, store } = this.queues.requester;
     const { timeoutMs = 0 } = this.request;
-    if (outage.failure) return this.deadline.noAnswer(timeoutMs);
-    if (this.#blocked ?? (this.admission.heldBackBy && !outage.silent)) return this.heldError();
-    if (!this.admission.waitsToJoin || outage.lastAnswerAt <= this.deadline.since) {
-      return this.deadline.noAnswer(timeoutMs);
-    }
+    const blocked = this.#blocked ?? this.admission.obstacle;
+    if (blocked && !outage.failure) return this.heldError(blocked.by);
+    const answering = !outage.failure && outage.lastAnswerAt > this.deadline.since + timeoutMs / 2;
+    if (!answering || !this.admission.waitedToJoin) return this.deadline.noAnswer(timeoutMs);
     const problem =
       `is answering, but this client's earlier callers were still joining their queues after ` +
       `${timeoutMs} ms. Make fewer calls at a time, or raise timeoutMs.`;
@@ -63,7 +60,7 @@ export class WaitTimeout {
 
   async #readHolder(): Promise<void> {
     const { batcher, keys } = this.queues;
-    const name = this.admission.heldBackBy ?? this.#blocked?.name;
+    const name = (this.#blocked ?? this.admission.obstacle)?.name;
     if (name === undefined) return;
     const snapshot = await batcher.read([readFront(keys.queue(name))], this.deadline);
     const front = snapshot?.found[0]?.[0];

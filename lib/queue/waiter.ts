@@ -87,6 +87,7 @@ export class Waiter implements EntryOwner {
     this.#admission.stopJoining();
     this.#deadline.attemptSucceeded();
     const decision = this.#decide(ahead);
+    this.#admission.joined(decision.is === 'blocked' ? decision.obstacles : []);
     if (entry.token !== undefined) return decision;
     if (mode.is !== 'exclusive') this.#strategy = 'read';
     return NO_ENTRY;
@@ -152,7 +153,7 @@ export class Waiter implements EntryOwner {
     const decision = this.#reader.decide(ahead);
     if (decision.is === 'blocked') {
       this.#timeout.blockedBy(decision.obstacles[0]);
-      if (!this.#request.waits) throw this.#timeout.heldError();
+      if (!this.#request.waits) throw this.#timeout.heldError(decision.obstacles[0].oldest);
     }
     return decision;
   }

@@ -137,4 +137,20 @@ describe('a reentrant lock', () => {
     const run = () => lock.withLock(() => lock.runOnce('run', () => lock.withLock(() => 1)));
     expect([await run(), await run()]).to.eql([{ ran: true, value: 1 }, { ran: false }]);
   });
+
+  it('refuses a nested call of a lost hold, although the outer call has long given up', async () => {
+    const client = clients.connect();
+    const lock = new Lock(client, 'job', { reentrant: true, ttlMs: 1000 });
+    let resume!: () => void;
+    let nested!: Promise<unknown>;
+    const outer = lock.withLock(async (hold) => {
+      const hung = new Promise<void>((resolve) => (resume = resolve));
+      await client.forceRelease('job', hold.token);
+      await (nested = hung.then(() => lock.withLock(() => 'wrote what it read before the loss')));
+    });
+    expect(await rejection(outer)).to.include({ reason: 'revoked', completed: false });
+    await new Lock(clients.connect(), 'job').withLock(() => 'a successor');
+    resume();
+    expect(await rejection(nested)).to.include({ code: 'LOCK_LOST' });
+  });
 });

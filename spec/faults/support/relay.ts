@@ -29,6 +29,8 @@ export class Call {
 
   constructor(
     readonly kind: Kind,
+    /** Its first bytes, as Latin-1. */
+    readonly request: string,
     client: http2.ServerHttp2Stream,
     send: () => http2.ClientHttp2Stream,
   ) {
@@ -136,7 +138,8 @@ export class Relay {
     const request = new PassThrough();
     client.on('error', () => {}).pipe(request);
     client.once('data', (first: Buffer) => {
-      const call = new Call(kindOf(headers[':path']!, first.toString('latin1')), client, () => {
+      const text = first.toString('latin1');
+      const call = new Call(kindOf(headers[':path']!, text), text, client, () => {
         const session = this.#track(http2.connect(`http://${target}`));
         return request.pipe(session.request(headers)).on('close', () => session.destroy());
       });
