@@ -47,7 +47,7 @@ for (const version of ['postgres.js 3', 'postgres.js 4'] as const) {
         (sql) => sql.file(file),
         (sql) => sql.prepare('mine'),
       ];
-      if (version === 'postgres.js 4') {
+      if ('batch' in db.access.orm) {
         endings.push((sql) => sql.batch([sql`SELECT 1`, sql`COMMIT`]));
         endings.push((sql) => sql`${sql`;`.join([sql`SELECT 1`, sql`COMMIT`])}`.simple());
       }
