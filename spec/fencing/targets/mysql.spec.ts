@@ -65,6 +65,14 @@ describe('mysqlTarget on a pool', () => {
     expect(publishedDdl()).to.include(DDL);
     await db.connect({ database: db.name }).sql(DDL);
     expect(await (await db.open(5, {}, limited)).write(() => 'done')).to.equal('done');
+
+    await db.sql(`GRANT DELETE ON ${db.name}.* TO ${user}`);
+    const granted = db.connect({ user: db.name, database: db.name });
+    const call = { signal: new AbortController().signal, progress() {} };
+    expect(await granted.target().prune!(6, call)).to.equal(1);
+    expect(await granted.sql('SELECT * FROM lock_fences')).to.eql([
+      { name: Buffer.alloc(0), token: 6, format: 1 },
+    ]);
   });
 
   it("goes on waiting for an older holder past the server's lock timeout", async () => {

@@ -88,12 +88,14 @@ for (const engine of ENGINES) {
       const extraRoundTrips = engine === 'postgres' ? 3 : 5;
       const db = keepsTheSqlContract({ engine, connect, extraRoundTrips });
 
-      it('refuses tx.commit(), and commits nothing', async () => {
-        const writer = await db.open();
-        const written = writer.write((tx) => db.put(tx, 'early').then(() => tx.commit()));
-        expect(await rejection(written)).to.be.instanceOf(WriteMisuseError);
-        expect(await db.read()).to.equal(undefined);
-      });
+      for (const end of ['commit', 'rollback']) {
+        it(`refuses tx.${end}(), and commits nothing`, async () => {
+          const writer = await db.open();
+          const written = writer.write((tx) => db.put(tx, 'early').then(() => tx[end]()));
+          expect(await rejection(written)).to.be.instanceOf(WriteMisuseError);
+          expect(await db.read()).to.equal(undefined);
+        });
+      }
     });
 
     describe('with Drizzle', () => {

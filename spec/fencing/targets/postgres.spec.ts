@@ -76,6 +76,13 @@ describe('postgresTarget on a pool', () => {
         `GRANT SELECT, INSERT, UPDATE ON lock_fences TO ${db.name}; COMMIT`,
     );
     expect(await (await db.open(5, {}, role)).write(() => 'done')).to.equal('done');
+
+    await db.sql(`GRANT DELETE ON ${db.name}.lock_fences TO ${db.name}`);
+    const call = { signal: new AbortController().signal, progress() {} };
+    expect(await role.target().prune!(6, call)).to.equal(1);
+    expect(await db.sql(`SELECT * FROM ${db.name}.lock_fences`)).to.eql([
+      { name: Buffer.alloc(0), token: '6', format: 1 },
+    ]);
   });
 
   it('waits for another opener that is creating the table', async () => {

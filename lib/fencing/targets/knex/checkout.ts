@@ -2,6 +2,7 @@ import type { Knex } from 'knex';
 import type { Checkout, Driver } from '../sql/drivers/driver';
 import { mysql2Driver } from '../sql/drivers/mysql2';
 import { pgDriver } from '../sql/drivers/pg';
+import { wouldEndTransaction } from '../sql/errors';
 
 const DRIVERS = new Map([
   ['pg', pgDriver],
@@ -18,7 +19,16 @@ export async function checkOut(knex: Knex): Promise<Checkout<Knex.Transaction>> 
   const connection = (await client.acquireConnection()) as object;
   return {
     connection,
-    transaction: (guarded, work) => knex.transaction(work, { connection: guarded }),
+    async transaction(guarded, work) {
+      let completed = { early: true };
+      const container = async (trx: Knex.Transaction) => {
+        await work(trx);
+        completed = { early: trx.isCompleted() };
+      };
+      await knex.transaction(container, { connection: guarded });
+      // Inside another transaction these end only a savepoint, which the guard allows.
+      if (completed.early) throw wouldEndTransaction('trx.commit() or trx.rollback()');
+    },
     // The pool checks a connection before it lends it again, and so drops one that is destroyed.
     release: (): unknown => client.releaseConnection(connection),
   };

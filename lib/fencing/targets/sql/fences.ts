@@ -1,6 +1,6 @@
 // Reads and raises the rows of the table of fences.
 import { FencedError } from '../../../errors';
-import { fenceUnreadable } from '../../damage';
+import { fenceGone, fenceUnreadable } from '../../damage';
 import { TargetRefusedError } from '../../errors';
 import type { Fence } from '../../target';
 import type { Run } from './database';
@@ -35,7 +35,8 @@ export async function raise(table: FenceTable, fence: Fence, signal: AbortSignal
   for (let evicting = false; ;) {
     const work = async (run: Run) => {
       const evictions = evicting ? await dialect.evictions(fence, run) : [];
-      standingOf(table, fence, await run([...evictions, ...dialect.raise(fence)]));
+      const rows = await run([...evictions, ...dialect.raise(fence)]);
+      if (standingOf(table, fence, rows) !== 'raised') throw fenceGone(placeOf(table));
     };
     try {
       return await ownTransaction(table, signal, work, { alone: dialect.raisesAlone });

@@ -1,3 +1,4 @@
+import { untilAborted } from '../../../abort';
 import { checkType } from '../../../arguments';
 import { FencedError, WriteUnknownError } from '../../../errors';
 import { fenceGone } from '../../damage';
@@ -105,19 +106,19 @@ export function sqlTarget<Tx>(
   options: SqlTargetOptions,
 ): SqlTarget<Tx> {
   const settings = settingsOf(what, options);
-  const findTable = async (): Promise<FenceTable<Tx>> => ({
+  const findTable = async (signal: AbortSignal): Promise<FenceTable<Tx>> => ({
     ...settings,
     database,
-    dialect: DIALECTS[await database.engine()](settings),
+    dialect: DIALECTS[await untilAborted(database.engine(), signal)](settings),
   });
   return {
     async open(fence, { signal }) {
-      const table = await findTable();
+      const table = await findTable(signal);
       await withTable(table, signal, () => raise(table, fence, signal));
       return (callback, call) => write(table, fence, callback, call);
     },
     async prune(floor, call) {
-      const table = await findTable();
+      const table = await findTable(call.signal);
       await withTable(table, call.signal, () =>
         ownTransaction(table, call.signal, (run) => run([table.dialect.raiseFloor(floor)])),
       );

@@ -30,7 +30,8 @@ export function behavesAsSqlTarget(db: Db): void {
       const writer = await open(access.target());
       let paused: Promise<void> | undefined;
       const loseReplyToCommit = (request: Buffer) => {
-        if (paused || !/commit/i.test(request.toString())) return;
+        // postgres.js has prepared its COMMIT, so that request starts with a Bind message.
+        if (paused || !/commit|^B\0\0/i.test(request.toString())) return;
         proxy.swallow('down');
         paused = pause().then(() => proxy.heal());
       };

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { PrismaMariaDb } from '@prisma/adapter-mariadb';
 import { PrismaPg } from '@prisma/adapter-pg';
 import { prismaTarget } from '../../../../../lib/fencing/targets/prisma';
-import { ROOT, run, tempDir } from '../../../../support';
+import { run, tempDir } from '../../../../support';
 import type { Connect } from '../access';
 
 const MODELS = `
@@ -27,7 +27,8 @@ export async function generateClient(
   models = '',
 ): Promise<GeneratedClient> {
   const dir = tempDir();
-  symlinkSync(join(ROOT, 'node_modules'), join(dir.path, 'node_modules'));
+  const modules = join(require.resolve('prisma/package.json'), '../..');
+  symlinkSync(modules, join(dir.path, 'node_modules'));
   const schema = [
     'generator client {\n provider = "prisma-client"\n output = "client"\n moduleFormat = "cjs"\n}',
     `datasource db {\n provider = "${provider}"\n}`,
@@ -37,7 +38,7 @@ export async function generateClient(
   writeFileSync(join(dir.path, 'schema.prisma'), schema.join('\n'));
   // Generating needs no engine, so none is downloaded.
   const env = { PRISMA_SCHEMA_ENGINE_BINARY: process.execPath, CHECKPOINT_DISABLE: '1' };
-  const cli = join(ROOT, 'node_modules/prisma/build/index.js');
+  const cli = join(modules, 'prisma/build/index.js');
   await run(process.execPath, [cli, 'generate'], { cwd: dir.path, env });
   const path = join(dir.path, 'client');
   const { PrismaClient } = createRequire(__filename)(join(path, 'client.ts'));
