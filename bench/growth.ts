@@ -78,7 +78,7 @@ export function holds(count: number, { ttlMs = TTL_MS, auth = false } = {}): Pro
     // Just long enough for a call to go unanswered, after which every watch starts anew.
     const [member] = etcd.members;
     await member!.freeze();
-    await sleep(timingOf(ttlMs).callTimeoutMs + 300);
+    await sleep(timingOf(ttlMs).failoverMs + 300);
     await member!.thaw();
     await sleep(2 * ttlMs);
     return { ...idle, 'lost after etcd froze for a moment': lostOf(taken) };

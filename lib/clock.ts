@@ -2,6 +2,8 @@ import { bootTimeClock, SYSTEM_SOURCES } from './boot-time';
 
 export interface Timer {
   cancel(): void;
+  /** Sets whether it keeps the process alive. */
+  keepAlive?(on: boolean): void;
 }
 
 /** Time, as the library sees it. */
@@ -24,7 +26,10 @@ export const systemClock: Clock = {
   now: bootTimeClock(SYSTEM_SOURCES),
   after(ms, callback) {
     const timeout = setTimeout(callback, Math.min(Math.max(Math.ceil(ms), 1), MAX_TIMER_MS));
-    return { cancel: () => clearTimeout(timeout) };
+    return {
+      cancel: () => clearTimeout(timeout),
+      keepAlive: (on) => void (on ? timeout.ref() : timeout.unref()),
+    };
   },
   defer: (callback) => void setImmediate(callback),
 };
@@ -35,6 +40,7 @@ export class Alarm {
   readonly #callback: () => void;
   #at = Infinity;
   #timer: Timer | undefined;
+  #keepsAlive = true;
 
   constructor(clock: Clock, callback: () => void) {
     this.#clock = clock;
@@ -50,6 +56,13 @@ export class Alarm {
       if (this.#clock.now() < at) this.ringBy(at);
       else this.#callback();
     });
+    if (!this.#keepsAlive) this.#timer.keepAlive?.(false);
+  }
+
+  /** Sets whether it keeps the process alive, as it does at first. */
+  keepAlive(on: boolean): void {
+    if (on !== this.#keepsAlive) this.#timer?.keepAlive?.(on);
+    this.#keepsAlive = on;
   }
 
   cancel(): void {

@@ -6,7 +6,8 @@ import { CompilerState, Extractor, ExtractorConfig } from '@microsoft/api-extrac
 const check = process.argv.includes('--check');
 const { exports } = JSON.parse(readFileSync('package.json', 'utf8'));
 const entries = Object.entries(exports)
-  .filter(([, file]) => file.endsWith('.js'))
+  // The heartbeat thread's file is an entry point for bundlers, and exports nothing.
+  .filter(([path, file]) => file.endsWith('.js') && path !== './heartbeat')
   .map(([path, file]) => ({
     name: path.slice(2) || 'index',
     types: resolve(file.replace(/js$/, 'd.ts')),

@@ -36,7 +36,7 @@ export function exclusiveControlOf(hold: unknown): HoldControl | undefined {
  */
 export class TokenHolder {
   readonly fence: Fence;
-  readonly #hold: (HoldControl & { readonly callStallMs?: number | undefined }) | undefined;
+  readonly #hold: HoldControl | undefined;
 
   constructor(hold: NamedToken | null | undefined) {
     if (typeof hold !== 'object' || hold === null || !('token' in (hold as object))) {

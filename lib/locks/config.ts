@@ -24,6 +24,8 @@ export interface LockConfig<Name extends LockName = LockName> extends Audience {
   readonly names: readonly string[];
   readonly ttlMs: number;
   readonly stallTimeoutMs: number;
+  /** How long a call to a target may go without progress, where the hold itself may be idle. */
+  readonly callStallMs?: number;
 }
 
 /** @internal */
@@ -46,6 +48,21 @@ export function configOf<Name extends LockName>(
   const { stallTimeoutMs = 3 * ttlMs } = options;
   checkNumber('stallTimeoutMs', stallTimeoutMs, { min: 1 });
   return { emitter, context, name, names, ttlMs, stallTimeoutMs };
+}
+
+/**
+ * @internal As {@link configOf}, for holds that are often idle, such as a leader's. By default they
+ * have no stall timeout, and only their calls to a target are ended where those make no progress.
+ */
+export function idleConfigOf(
+  emitter: EventSource,
+  context: ClientContext,
+  name: string,
+  { ttlMs, stallTimeoutMs }: LeaseOptions,
+): LockConfig<string> {
+  const config = configOf(emitter, context, name, { ttlMs, stallTimeoutMs });
+  if (stallTimeoutMs !== undefined) return config;
+  return { ...config, stallTimeoutMs: Infinity, callStallMs: config.stallTimeoutMs };
 }
 
 /** @internal */

@@ -12,7 +12,13 @@ import {
   type WaitOptions,
 } from './call-options';
 import { contextOf, type LockClient } from './client';
-import { configOf, LEASE_OPTIONS, logConfig, type LeaseOptions, type LockConfig } from './config';
+import {
+  idleConfigOf,
+  LEASE_OPTIONS,
+  logConfig,
+  type LeaseOptions,
+  type LockConfig,
+} from './config';
 import { frontOf, leaderOf, observeLeader, type Leader } from './election-leader';
 import { LockEmitter } from './events';
 import type { Hold } from './hold';
@@ -47,11 +53,7 @@ export class Election extends LockEmitter {
   constructor(client: LockClient, name: string, options: ElectionOptions = {}) {
     super();
     checkOptions('Election', options, LEASE_OPTIONS);
-    const { ttlMs, stallTimeoutMs = Infinity } = options;
-    this.#config = configOf(this, contextOf(client), checkText('name', name), {
-      ttlMs,
-      stallTimeoutMs,
-    });
+    this.#config = idleConfigOf(this, contextOf(client), checkText('name', name), options);
   }
 
   get name(): string {

@@ -18,6 +18,8 @@ export interface HoldControl {
   readonly token: number;
   /** Whether its token shuts out every other holder's, as a fence needs. */
   readonly exclusive: boolean;
+  /** How long a call to a target may go without progress, where the hold itself may be idle. */
+  readonly callStallMs?: number | undefined;
   throwIfLost(): void;
   progress(): void;
   /** Allows one step `timeoutMs` in place of the stall timeout, and returns how to end the step. */

@@ -82,6 +82,10 @@ export class LockHold<Name extends LockName = LockName>
     return this.mode === 'exclusive';
   }
 
+  get callStallMs(): number | undefined {
+    return this.#config.callStallMs;
+  }
+
   /** Why it was lost, as far as has been noticed. */
   get loss(): LockLostError | undefined {
     return this.#state.is === 'held' ? undefined : this.#state.loss;

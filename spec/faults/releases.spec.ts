@@ -42,6 +42,23 @@ describe('A release that gets no answer at first', () => {
   });
 });
 
+describe('A cluster that goes back to a snapshot', () => {
+  const scenario = useScenarios();
+
+  scenario('costs a client its holds at its first reply, and serves it afterwards', async (s) => {
+    const client = s.client();
+    const hold = await s.acquire(new Lock(client, 'job', LONG));
+    const snapshot = await s.etcd.snapshot();
+    for (let cycles = 0; cycles < 5; cycles++) await new Lock(client, 'other').withLock(() => {});
+    await s.etcd.restore(snapshot);
+    await client.ping();
+    expect(hold.signal.reason).to.include({ reason: 'revoked' });
+    // The snapshot has brought back the entry, whose lease would now run out.
+    await client.forceRelease('job', hold.token);
+    expect(await new Lock(client, 'job').withLock(() => 'again')).to.equal('again');
+  });
+});
+
 describe('A read that fails while etcd answers all else', () => {
   const scenario = useScenarios();
 

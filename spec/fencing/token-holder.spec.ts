@@ -10,6 +10,8 @@ import { fencedTimestamps } from '../../lib/fencing/timestamps';
 import { FencedWriter } from '../../lib/fencing/writer';
 import { LockClient } from '../../lib/locks/client';
 import type { Hold } from '../../lib/locks/hold';
+import { Election } from '../../lib/locks/election';
+import { memoryClient } from '../../lib/testing';
 import { holdControlOf } from '../../lib/locks/hold-control';
 import { Lock } from '../../lib/locks/lock';
 import { rejection, ROOT, useEtcd } from '../support';
@@ -211,6 +213,14 @@ describe('FencedWriter, given a hold', () => {
       for (const call of [() => writer.write(hanging), () => FencedWriter.open(hold, silent)]) {
         expect((await rejection(call())).message).to.include('no progress for 20 ms');
       }
+    });
+
+    it("applies to a leader, unless its election's stallTimeoutMs was given", async () => {
+      await using client = memoryClient();
+      const limitOf = (options: object) =>
+        new Election(client, 'leader', options).run((hold) => holdControlOf(hold)!.callStallMs);
+      expect(await limitOf({ ttlMs: 200_000 })).to.equal(600_000);
+      expect(await limitOf({ stallTimeoutMs: Infinity })).to.equal(undefined);
     });
 
     it('leaves a write alone that reports progress, or has a timeoutMs', async () => {
