@@ -1,3 +1,6 @@
+/** Taking a lock from healthy work lets two workers in. Waiting longer for stuck work costs only time. */
+export const USUAL_STALL_TIMEOUT_MS = 300_000;
+
 /** A step that cannot report progress, and is allowed until `deadline`. */
 export interface Step {
   readonly deadline: number;

@@ -1,6 +1,7 @@
 import { checkNames, checkNumber } from '../arguments';
 import { DAY_MS } from '../clock';
 import type { LockName } from '../errors';
+import { USUAL_STALL_TIMEOUT_MS } from '../lease/progress-gate';
 import type { ClientContext } from './client-context';
 import type { Audience, EventSource } from './events';
 import { logForm } from './log-form';
@@ -12,7 +13,10 @@ export interface LeaseOptions {
    * Defaults to 10,000.
    */
   ttlMs?: number | undefined;
-  /** How long the work may go without progress, or `Infinity`. Defaults to three times `ttlMs`. */
+  /**
+   * How long the work may go without progress, or `Infinity`. Defaults to five minutes, or to three
+   * times `ttlMs` where that is more.
+   */
   stallTimeoutMs?: number | undefined;
 }
 
@@ -45,7 +49,7 @@ export function configOf<Name extends LockName>(
   const name = (typeof given === 'string' ? given : Object.freeze(given.slice())) as Name;
   const { ttlMs: asked = 10_000 } = options;
   const ttlMs = Math.ceil(checkNumber('ttlMs', asked, TTL_MS) / 1000) * 1000;
-  const { stallTimeoutMs = 3 * ttlMs } = options;
+  const { stallTimeoutMs = Math.max(USUAL_STALL_TIMEOUT_MS, 3 * ttlMs) } = options;
   checkNumber('stallTimeoutMs', stallTimeoutMs, { min: 1 });
   return { emitter, context, name, names, ttlMs, stallTimeoutMs };
 }

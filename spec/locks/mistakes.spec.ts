@@ -62,12 +62,12 @@ describe('console.log shows', () => {
     const client = memoryClient();
     const locks = [
       new Lock(client, 'a'),
-      new Semaphore(client, 'b', { permits: 2, ttlMs: 2000 }),
+      new Semaphore(client, 'b', { permits: 2, ttlMs: 200_000 }),
       new Election(client, 'c'),
     ];
     expect(locks.map((lock) => inspect(lock))).to.deep.equal([
-      "Lock { name: 'a', ttlMs: 10000, stallTimeoutMs: 30000 }",
-      "Semaphore { name: 'b', ttlMs: 2000, stallTimeoutMs: 6000 }",
+      "Lock { name: 'a', ttlMs: 10000, stallTimeoutMs: 300000 }",
+      "Semaphore { name: 'b', ttlMs: 200000, stallTimeoutMs: 600000 }",
       "Election { name: 'c', ttlMs: 10000, stallTimeoutMs: Infinity }",
     ]);
   });

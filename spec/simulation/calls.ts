@@ -18,7 +18,7 @@ const RELEASE_MS = 5100;
 
 /** One call of a public method, with all that each form needs to make it. */
 export class Call {
-  readonly leaseOptions: { ttlMs: number; stallTimeoutMs: number | undefined };
+  readonly leaseOptions: { ttlMs: number; stallTimeoutMs: number };
   readonly options: WaitOptions;
   readonly #startedAt: number;
 
@@ -27,10 +27,12 @@ export class Call {
     readonly process: Process,
     readonly plan: CallPlan,
   ) {
-    const { stallTimeoutMs, timeoutMs, abortAfterMs } = plan;
+    const ttlMs = plan.otherTtl ? 4000 : world.plan.ttlMs;
+    // The library's default would outlast a run, and then no hold would stall.
+    const { stallTimeoutMs = 3 * ttlMs, timeoutMs, abortAfterMs } = plan;
     const controller = abortAfterMs === undefined ? undefined : new AbortController();
     if (controller) void process.sleep(abortAfterMs!).then(() => controller.abort(ABORTED));
-    this.leaseOptions = { ttlMs: plan.otherTtl ? 4000 : world.plan.ttlMs, stallTimeoutMs };
+    this.leaseOptions = { ttlMs, stallTimeoutMs };
     this.options = { timeoutMs, signal: controller?.signal };
     this.#startedAt = world.scheduler.now;
   }
@@ -53,7 +55,7 @@ export class Call {
   }
 
   follow(emitter: LockEmitter, wish: Omit<Wish, 'stallTimeoutMs'>): Caller {
-    const { stallTimeoutMs = 3 * this.leaseOptions.ttlMs } = this.leaseOptions;
+    const { stallTimeoutMs } = this.leaseOptions;
     return new Caller(this.world, this.process, { ...wish, stallTimeoutMs }, emitter);
   }
 

@@ -9,7 +9,7 @@ const OBSERVE_MS = 9000;
 
 export async function campaign(call: Call): Promise<void> {
   const { world, process, plan } = call;
-  call.leaseOptions.stallTimeoutMs ??= Infinity;
+  call.leaseOptions.stallTimeoutMs = plan.stallTimeoutMs ?? Infinity;
   const election = new Election(process.client, NAME, call.leaseOptions);
   const caller = call.follow(election, { names: [NAME], mode: 'exclusive' });
   let terms = 0;

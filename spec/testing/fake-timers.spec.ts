@@ -93,9 +93,9 @@ for (const [name, fake] of Object.entries(FAKES)) {
     test('keeps a hold while it makes progress, and then stalls it', async ({ lock, advance }) => {
       await using hold = await lock.acquire();
       const { signal } = hold;
-      for (let step = 0; step < 10; step++) {
+      for (let step = 0; step < 3; step++) {
         hold.progress();
-        await advance(29_000);
+        await advance(299_000);
       }
       expect(signal.aborted).to.equal(false);
       await advance(2000);
