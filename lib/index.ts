@@ -50,6 +50,14 @@ export type { Hold } from './locks/hold';
 export { Lock, type AcquireOptions, type LockOptions, type ModeOptions } from './locks/lock';
 export type { OnceOptions, OnceResult } from './locks/run-once';
 export { Semaphore, type SemaphoreOptions } from './locks/semaphore';
+export { PartitionMovedError } from './partitions/errors';
+export {
+  Partitions,
+  type PartitionExit,
+  type PartitionsEvents,
+  type PartitionsOptions,
+  type PartitionsRunOptions,
+} from './partitions/partitions';
 export type { EntryInfo, LockState, NamedLockState } from './queue/inspect';
 export type { RequestOptions } from './requests/deadline';
 export type { Credentials, EtcdOptions } from './store/options';
