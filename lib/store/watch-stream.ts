@@ -5,6 +5,7 @@ import type { Connection } from './grpc/connection';
 import { STALE_TOKEN, type Status } from './grpc/failures';
 import { retry } from './retry';
 import { FAILOVER_MS, failedAs, StoreError, type Hint, type WatchRequest } from './store';
+import { setImmediate } from './timers';
 
 type Stream = IDuplexStream<IWatchRequest, IWatchResponse>;
 
@@ -75,7 +76,8 @@ class OpenStream {
     this.#stopListening();
     this.#pending?.end(false);
     this.#stream.end();
-    this.#stream.cancel();
+    // gRPC opens a stream even though it was cancelled, where that was in the turn that made it.
+    setImmediate(() => this.#stream.cancel());
   }
 
   #expect(change: 1 | -1): void {

@@ -50,6 +50,19 @@ describe("a store's sockets", () => {
     });
   }
 
+  it('keep no stream open for a watch, however soon that is stopped', async () => {
+    const store = stores.open(etcd.options);
+    await read(store);
+    for (let steps = 0; steps < 20; steps++) {
+      const stop = store.watch({ key: 'key' }, () => undefined);
+      for (let step = 0; step < steps; step++) await Promise.resolve();
+      stop();
+      await read(store);
+    }
+    const noStreams = async () => (await etcd.metrics()).streams === 0;
+    await until(noStreams, { timeoutMs: 10_000, intervalMs: 200 });
+  });
+
   it('are not kept in memory, nor opened again by gRPC, once they have been cut', async () => {
     setFlagsFromString('--expose-gc');
     const proxy = await stores.proxy(etcd.hosts[0]!);
