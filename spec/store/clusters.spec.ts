@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { Lock, LockClusterError } from '../../lib';
+import { Lock, LockClient, LockClusterError } from '../../lib';
 import { rejection, startEtcd, until, useEtcd } from '../support';
 import { useClients } from '../support/clients';
 import { TcpProxy } from '../support/proxy';
@@ -115,6 +115,20 @@ describe('a cluster that is restored or replaced', () => {
     const { revision } = await put(store);
     await etcd.restore(await etcd.snapshot(), { bumpRevision: 1000 });
     expect((await repeated(() => put(store))).revision).to.be.above(revision + 1000);
+  });
+
+  it('costs a client its holds at the next call, and then serves it', async () => {
+    const etcd = stores.keep(await startEtcd());
+    const client = new LockClient(etcd.options);
+    stores.keep({ stop: () => client.close({ graceMs: 0 }) });
+    const hold = await new Lock(client, 'kept', { ttlMs: 600_000 }).acquire();
+    const snapshot = await etcd.snapshot();
+    const other = new Lock(client, 'other');
+    await other.withLock(() => undefined);
+    await etcd.restore(snapshot);
+    await client.inspect('kept');
+    expect(hold.held).to.equal(false);
+    expect(await other.withLock(() => 'done')).to.equal('done');
   });
 
   it('is not suspected where it has only restarted', async () => {
