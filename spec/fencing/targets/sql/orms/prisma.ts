@@ -14,6 +14,9 @@ model Item {
   @@map("items")
 }`;
 
+/** MySQL, unlike MariaDB, cannot prepare the savepoints that some specs need. */
+const useTextProtocol = process.env.MYSQLD !== undefined;
+
 export interface GeneratedClient {
   /** The folder of the client's TypeScript, whose entry is `client.ts`. */
   path: string;
@@ -46,7 +49,10 @@ export async function generateClient(
   const connect: Connect = (config, size = 10) => {
     const adapter =
       provider === 'mysql'
-        ? new PrismaMariaDb({ ...config, connectionLimit: size, minimumIdle: 1 })
+        ? new PrismaMariaDb(
+            { ...config, connectionLimit: size, minimumIdle: 1 },
+            { useTextProtocol },
+          )
         : new PrismaPg({ ...config, max: size });
     const prisma = new PrismaClient({ adapter, transactionOptions: { maxWait: 30_000 } });
     return {
