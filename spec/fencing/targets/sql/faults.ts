@@ -2,13 +2,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { LockError } from '../../../../lib/errors';
 import type { Engine } from '../../../../lib/fencing/targets/sql/database';
+import { FencedWriter } from '../../../../lib/fencing/writer';
 import { rejection, until } from '../../../support';
 import { type Access, BRIEF, type Db, openBehindProxy, startWrite } from './access';
 
-const LONG_STATEMENT = { postgres: 'SELECT pg_sleep(600)::text', mysql: 'SELECT sleep(600)' };
-const RUNNING = {
-  postgres: "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'",
-  mysql: "SELECT 1 FROM information_schema.processlist WHERE state = 'User sleep'",
+const WAITING = {
+  postgres: "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock'",
+  mysql: "SELECT 1 FROM information_schema.processlist WHERE info LIKE 'INSERT%-taken%'",
 };
 
 const forever = () => new Promise<never>(() => {});
@@ -94,14 +94,18 @@ export function survivesFaults(db: Db, engine: Engine): void {
   });
 
   it("lets a successor in past a lost holder's long statement", async () => {
+    // Unlike sleep(), a wait for a row goes on when its client has gone.
+    const row = `${db.name}-taken`;
+    const rival = await FencedWriter.open({ name: row, token: 1 }, db.access.target());
+    const taken = await startWrite({ ...db, put: (tx) => insert(tx, row).then() }, rival, '');
     const { loss, write } = await openLosable(db);
-    const ended = rejection(
-      write((tx) => db.put(tx, 'late').then(() => db.sql(LONG_STATEMENT[engine], tx))),
-    );
-    await until(async () => (await db.sql(RUNNING[engine])).length);
+    const ended = rejection(write((tx) => db.put(tx, 'late').then(() => insert(tx, row))));
+    await until(async () => (await db.sql(WAITING[engine])).length);
     loss.abort();
-    await Promise.all([ended, db.open(7, BRIEF, db.connect())]);
-    expect(await db.connect().sql(`SELECT 1 FROM items WHERE place = '${db.name}'`)).to.eql([]);
+    const successor = { name: db.name, token: 7 };
+    await FencedWriter.open(successor, db.access.target(BRIEF), { timeoutMs: 30_000 });
+    await Promise.all([ended, taken.finish()]);
+    expect(await db.read()).to.equal(undefined);
   });
 
   it('sends no statement that was queued behind a raw ROLLBACK', async () => {
