@@ -17,13 +17,18 @@ import { targetParts } from './targets';
 import { tries } from './tries';
 
 const PARTS: Record<string, () => Promise<unknown>> = {
-  cycles: () => cycles(1),
-  'cycles-3': () => cycles(3),
+  cycles: () => cycles(1, { newNames: true }),
+  'cycles-3': () => cycles(3, { newNames: true }),
+  'cycles-reused': () => cycles(1, { workerCounts: [256] }),
   'hand-over': () => handOver(1),
   'hand-over-3': () => handOver(3),
   async chart() {
-    const title = 'Lock and unlock cycles a second, 256 workers on distinct names';
-    drawChart(join(ROOT, 'docs/performance.svg'), title, (await cycles(1))[256]!);
+    const title = 'Lock and unlock cycles a second, 256 workers, new names, three members';
+    drawChart(
+      join(ROOT, 'docs/performance.svg'),
+      title,
+      (await cycles(3, { newNames: true }))[256]!,
+    );
   },
   mixed,
   tries,

@@ -10,6 +10,7 @@ import (
 	"sort"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/clientv3"
@@ -19,7 +20,10 @@ import (
 type job struct {
 	Name                string
 	Workers, Ms, WorkMs int
+	NewNames            bool
 }
+
+var cycles int64
 
 func check(err error) {
 	if err != nil {
@@ -42,6 +46,9 @@ func run(session *concurrency.Session, job job) map[string]interface{} {
 			defer workers.Done()
 			for time.Since(start) < milliseconds(job.Ms) {
 				began := time.Now()
+				if job.NewNames {
+					mutex = concurrency.NewMutex(session, fmt.Sprintf("go/%s-%d", job.Name, atomic.AddInt64(&cycles, 1)))
+				}
 				check(mutex.Lock(context.Background()))
 				entered := time.Now()
 				time.Sleep(milliseconds(job.WorkMs))

@@ -10,6 +10,8 @@ export interface Job {
   workers: number;
   ms: number;
   workMs?: number;
+  /** Each cycle takes a name that was never used before, as a lock for each order does. */
+  newNames?: boolean;
 }
 
 export interface Reply extends Sample {
@@ -19,15 +21,18 @@ export interface Reply extends Sample {
 
 async function serve(lock: keyof typeof LOCKS, address: string): Promise<void> {
   const cycle = LOCKS[lock](address);
+  let cycles = 0;
   for await (const line of createInterface(process.stdin)) {
-    const { name, workers, ms, workMs } = JSON.parse(line) as Job;
+    const { name, workers, ms, workMs, newNames } = JSON.parse(line) as Job;
     const enteredAt: number[] = [];
     const work = async () => {
       if (!workMs) return;
       enteredAt.push(performance.timeOrigin + performance.now());
       await sleep(workMs);
     };
-    const sample = await measure(workers, ms, (worker) => cycle(`${name}-${worker}`, work));
+    const sample = await measure(workers, ms, (worker) =>
+      cycle(`${name}-${newNames ? cycles++ : worker}`, work),
+    );
     console.log(JSON.stringify({ ...sample, enteredAt } satisfies Reply));
   }
 }

@@ -2,7 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { checkNumber, checkOptions } from '../arguments';
 import { contextOf, type LockClient } from '../locks/client';
 import { accessCheck } from './access';
-import { bodyOf, fieldsInQuery, nameIn } from './input';
+import { bodyOf, fieldsInQuery, nameIn, requestIdOf } from './input';
 import { Operations } from './operations';
 import { Problem, problemOf, type Reply } from './problems';
 
@@ -48,7 +48,8 @@ async function route(api: Operations, request: IncomingMessage, response: Server
       return api.inspect(name);
     case 'POST': {
       const body = await bodyOf(request);
-      return whileAwaited(request, response, (gone) => api.acquire(name, body, gone));
+      const requestId = requestIdOf(request);
+      return whileAwaited(request, response, (gone) => api.acquire(name, body, requestId, gone));
     }
     case 'PUT':
       return api.renew(name, await bodyOf(request));

@@ -22,6 +22,8 @@ export interface TakeRequest {
   readonly name: string;
   readonly holder: string;
   readonly seconds: number;
+  /** The same for each repeat of a request that has an `Idempotency-Key`. */
+  readonly requestId: string | undefined;
   readonly signal: AbortSignal;
 }
 
@@ -66,10 +68,11 @@ export class DetachedHolds {
   }
 
   /** Resolves to undefined, having left nothing in etcd, where the lock's queue is not empty. */
-  takeIfFree({ name, holder, seconds, signal }: TakeRequest): Promise<DetachedHold | undefined> {
+  takeIfFree(request: TakeRequest): Promise<DetachedHold | undefined> {
+    const { name, holder, seconds, requestId, signal } = request;
     const queue = this.context.keys.queue(name);
     const keyOn = ({ id }: DetachedLease) => entryKey(queue, BigInt(id).toString(16), 0);
-    const value = { holder, mode: EXCLUSIVE, queuedAt: Date.now() };
+    const value = { holder, mode: EXCLUSIVE, queuedAt: Date.now(), request: requestId };
     return this.#putOnNewLease({ keyOn, value, when: absent(queue), seconds, signal });
   }
 
@@ -99,7 +102,7 @@ export class DetachedHolds {
     );
     try {
       for await (const version of this.#versions(name, token)) {
-        const hold = await this.#move(version, seconds, signal);
+        const hold = await this.#move(version, seconds, request);
         if (hold) {
           entry.detach();
           return hold;
@@ -107,8 +110,30 @@ export class DetachedHolds {
       }
       return undefined;
     } finally {
-      void entry.leave();
+      // A repeat of the request may have taken the key over by now. If it is still on the shared
+      // lease instead, that lease's audit removes it.
+      if (request.requestId === undefined) void entry.leave();
+      else entry.detach();
     }
+  }
+
+  /**
+   * The hold that an earlier copy of this request took, if `front` is that. It gets a new lease, since
+   * the earlier copy's server revokes its own if it finds that its caller has gone.
+   */
+  async takeAgain(request: TakeRequest, front: KeyValue): Promise<DetachedHold | undefined> {
+    const { name, holder, seconds, requestId } = request;
+    const value = entryValueOf(front);
+    if (requestId === undefined || value.request !== requestId || value.holder !== holder) {
+      return undefined;
+    }
+    for await (const entry of this.#versions(name, front.createRevision)) {
+      const hold = await this.#move(entry, seconds);
+      if (!hold) continue;
+      this.discard(this.#leaseOf(entry));
+      return hold;
+    }
+    return undefined;
   }
 
   /** Resolves to the seconds that the hold now has, or to undefined where it is not held. */
@@ -163,14 +188,16 @@ export class DetachedHolds {
     }
   }
 
-  #move(entry: KeyValue, seconds: number, signal?: AbortSignal): Promise<DetachedHold | undefined> {
-    const value = entryValueOf(entry);
+  /** `taker` is the request that takes the hold by this move. A renewal has none. */
+  #move(entry: KeyValue, seconds: number, taker?: TakeRequest): Promise<DetachedHold | undefined> {
+    const value = { ...entryValueOf(entry), ...(taker && { request: taker.requestId }) };
+    const when = unchanged(entry);
     return this.#putOnNewLease({
       keyOn: () => entry.key,
       value,
-      when: unchanged(entry),
+      when,
       seconds,
-      signal,
+      signal: taker?.signal,
     });
   }
 

@@ -1,4 +1,5 @@
 import { isUtf8 } from 'node:buffer';
+import { createHash } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { checkHolder, checkNumber, checkText, checkToken } from '../arguments';
 import { quote } from '../errors';
@@ -7,6 +8,7 @@ import { Problem } from './problems';
 
 const ROOT = '/v1/locks/';
 const MAX_BODY_BYTES = 4096;
+const MAX_IDEMPOTENCY_KEY_BYTES = 256;
 
 const whole = (field: string, value: unknown, min: number, max: number) =>
   checkNumber(field, value, { min, max, integer: true });
@@ -43,6 +45,14 @@ export function nameIn(path: string): string {
     throw invalid('name has a stray slash. Remove it, or write it as %2F if it belongs there.');
   }
   return checked(() => checkText('name', decodeURIComponent(encoded)));
+}
+
+/** A short digest of the request's `Idempotency-Key`, if it has one. */
+export function requestIdOf({ headers }: IncomingMessage): string | undefined {
+  const key = headers['idempotency-key'];
+  if (key === undefined) return undefined;
+  const text = checked(() => checkText('Idempotency-Key', key, MAX_IDEMPOTENCY_KEY_BYTES));
+  return createHash('sha256').update(text).digest('base64url').slice(0, 22);
 }
 
 /** Reads to the end even past the limit, since a client may not listen until it has sent all. */

@@ -29,12 +29,18 @@ export class Operations {
   }
 
   /** `gone` aborts when the caller disconnects. */
-  async acquire(name: string, body: unknown, gone: AbortSignal): Promise<Reply> {
+  async acquire(
+    name: string,
+    body: unknown,
+    requestId: string | undefined,
+    gone: AbortSignal,
+  ): Promise<Reply> {
     const { holder, seconds, wait = 0 } = fieldsOf(body, ['holder', 'seconds'], ['wait']);
-    const request = { name, holder, seconds, signal: gone };
+    const request = { name, holder, seconds, requestId, signal: gone };
     const hold = await (wait > 0 ? this.#takeWithin(request, wait * 1000) : this.#takeNow(request));
     if (!hold) throw await this.#held(await this.#holds.front(name));
-    if (gone.aborted) this.#holds.discard(hold.lease);
+    // With an `Idempotency-Key`, the caller comes back for the hold, or has had it already.
+    if (gone.aborted && requestId === undefined) this.#holds.discard(hold.lease);
     gone.throwIfAborted();
     return { status: 201, body: { token: hold.token, expires_in: hold.seconds } };
   }
@@ -71,7 +77,7 @@ export class Operations {
   async #takeNow(request: TakeRequest): Promise<DetachedHold | undefined> {
     this.context.queues.throwIfClosing();
     const front = await this.#holds.front(request.name, request.signal);
-    return front ? undefined : await this.#holds.takeIfFree(request);
+    return front ? this.#holds.takeAgain(request, front) : this.#holds.takeIfFree(request);
   }
 
   async #takeWithin(request: TakeRequest, waitMs: number): Promise<DetachedHold | undefined> {
@@ -83,7 +89,8 @@ export class Operations {
     const giveUpAt = clock.now() + waitMs;
     this.#waiters++;
     try {
-      const hold = limits.callersOf(request.name) > 0 ? undefined : await this.#takeNow(request);
+      const surelyWaits = request.requestId === undefined && limits.callersOf(request.name) > 0;
+      const hold = surelyWaits ? undefined : await this.#takeNow(request);
       return hold ?? (await this.#holds.takeInTurn(request, Math.max(giveUpAt - clock.now(), 1)));
     } catch (error) {
       if (error instanceof LockHeldError) return undefined;

@@ -11,7 +11,7 @@ import { runUnderHold } from './run-under-hold';
 
 /** As for a lock, with the number of permits. */
 export interface SemaphoreOptions extends LeaseOptions {
-  /** How many may hold it at once, from 1 to 1,024. Every caller of a name must give the same. */
+  /** How many may hold it at once, from 1 to 1,024. Where callers differ, the smallest number rules. */
   permits: number;
 }
 

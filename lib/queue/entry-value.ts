@@ -13,12 +13,23 @@ export interface EntryValue {
   readonly seconds?: number | undefined;
   /** The Raft term in which that detached lease was granted. */
   readonly term?: number | undefined;
+  /** A digest of the `Idempotency-Key` of the HTTP request that took it. */
+  readonly request?: string | undefined;
 }
 
 export function encodeEntryValue(entry: EntryValue): string {
-  const { holder, mode, queuedAt, value, seconds, term } = entry;
+  const { holder, mode, queuedAt, value, seconds, term, request } = entry;
   const permits = mode.is === 'semaphore' ? mode.permits : undefined;
-  return JSON.stringify({ holder, mode: mode.is, permits, queuedAt, value, seconds, term });
+  return JSON.stringify({
+    holder,
+    mode: mode.is,
+    permits,
+    queuedAt,
+    value,
+    seconds,
+    term,
+    request,
+  });
 }
 
 function fieldsOf(json: string): Partial<Record<string, unknown>> {
@@ -29,6 +40,7 @@ function fieldsOf(json: string): Partial<Record<string, unknown>> {
   }
 }
 
+const asString = (value: unknown) => (typeof value === 'string' ? value : undefined);
 const asNumber = (value: unknown) => (typeof value === 'number' ? value : undefined);
 
 /** An entry that cannot be read, such as one made by `etcdctl lock`, is exclusive. */
@@ -42,8 +54,9 @@ export function entryValueOf(stored: KeyValue): EntryValue {
     holder: typeof holder === 'string' ? holder : `lease ${BigInt(stored.lease).toString(16)}`,
     mode,
     queuedAt: asNumber(fields.queuedAt),
-    value: typeof value === 'string' ? value : undefined,
+    value: asString(value),
     seconds: asNumber(fields.seconds),
     term: asNumber(fields.term),
+    request: asString(fields.request),
   };
 }

@@ -3,7 +3,7 @@ import type { RequestOptions } from '../requests/deadline';
 import type { Requester } from '../requests/requester';
 import type { KeyRange, KeyValue, Read } from '../store/store';
 import { entryValueOf } from './entry-value';
-import { applyGrantRule, readLimitOf } from './grant-rule';
+import { blockersOf, readLimitOf } from './grant-rule';
 import type { Keys } from './keys';
 import type { Mode } from './mode';
 import { deleteOperation } from './operations';
@@ -42,7 +42,7 @@ export function stateOf(entries: readonly KeyValue[]): LockState {
     // The holders are all of one kind, so the nearest decide, however many there are.
     const holds =
       state.waiters.length === 0 &&
-      applyGrantRule(mode, ahead.slice(-readLimitOf(mode)), (each) => each).blockers.length === 0;
+      blockersOf(mode, ahead.slice(-readLimitOf(mode)), (each) => each).length === 0;
     if (holds) ahead.push(mode);
     state[holds ? 'holders' : 'waiters'].push({
       holder,

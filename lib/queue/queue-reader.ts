@@ -1,7 +1,6 @@
-import { quote, type LockName } from '../errors';
 import type { KeyRange, KeyValue, Read } from '../store/store';
 import { entryValueOf } from './entry-value';
-import { applyGrantRule, isConclusive, readLimitOf } from './grant-rule';
+import { blockersOf, readLimitOf } from './grant-rule';
 import type { Mode } from './mode';
 import { readBack, readFront, type QueueView } from './reads';
 
@@ -33,7 +32,6 @@ export class QueueReader {
   constructor(
     readonly queues: readonly KeyRange[],
     private readonly request: {
-      readonly name: LockName;
       readonly mode: Mode;
       readonly waits: boolean;
     },
@@ -54,21 +52,15 @@ export class QueueReader {
   }
 
   decide(view: QueueView): Decision {
-    const { name, mode } = this.request;
+    const { mode } = this.request;
     const obstacles: Obstacle[] = [];
     for (const [index, ahead] of view.entries()) {
       const oldest = ahead.at(-1);
       if (!oldest) continue;
-      const ruling = applyGrantRule(mode, ahead, modeOf);
-      if (ahead.length === this.#limit && !isConclusive(ruling)) {
+      const blockers = blockersOf(mode, ahead, modeOf);
+      if (blockers.length === 0 && ahead.length === this.#limit) {
         this.#limit = undefined;
         return { is: 'undecided' };
-      }
-      const { blockers, otherPermits } = ruling;
-      if (otherPermits !== undefined) {
-        throw new RangeError(
-          `Semaphore ${quote(name)} is in use with permits: ${otherPermits}. All its callers must agree on permits.`,
-        );
       }
       if (blockers.length > 0) obstacles.push({ index, blockers, oldest });
     }

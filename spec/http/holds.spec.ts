@@ -56,6 +56,38 @@ describe('holds over HTTP', () => {
       expect(body).to.eql({ token: Number(kvs[0]!.create_revision), expires_in: 10 });
     });
 
+    describe('with an Idempotency-Key', () => {
+      const post = (on: Api, key: string, body = {}) =>
+        on.post(
+          'job',
+          { holder: 'a', seconds: 600, ...body },
+          { headers: { 'Idempotency-Key': key } },
+        );
+
+      for (const wait of [0, 600]) {
+        it(`gives a repeat the same hold on any replica, with a wait of ${wait}`, async () => {
+          const other = await serve(lockHandler(clients.connect()));
+          const earlier = wait > 0 && (await take('earlier'));
+          const first = post(api, 'k', { wait });
+          if (earlier) await queued(1).then(() => api.delete('job', earlier));
+          const { body } = await first;
+          await api.put('job', { holder: 'a', token: body.token, seconds: 300 });
+          expect(await post(other, 'k', { wait })).to.deep.include({ status: 201, body });
+          expect((await api.delete('job', { holder: 'a', token: body.token })).status).to.equal(
+            204,
+          );
+          expect(await clients.keys()).to.eql([]);
+        });
+      }
+
+      it('refuses another key, another holder, and a key that is too long', async () => {
+        await post(api, 'k');
+        expect((await post(api, 'other')).status).to.equal(409);
+        expect((await post(api, 'k', { holder: 'b' })).status).to.equal(409);
+        expect((await post(api, 'k'.repeat(257))).body.detail).to.include('Idempotency-Key');
+      });
+    });
+
     it('says how long a held lock is held for, even to its holder', async () => {
       await take('a', 60);
       const { status, headers, body } = await api.post('job', { holder: 'a', seconds: 10 });

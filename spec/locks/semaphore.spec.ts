@@ -93,19 +93,21 @@ describe('Semaphore', () => {
     await crashed.release();
   });
 
-  it('refuses a caller who names another number of permits, until the name is free', async () => {
-    const hold = await semaphoreOf(2).acquire();
-    for (const wrong of [semaphoreOf(1), semaphoreOf(3)]) {
-      for (const call of [() => wrong.acquire(), () => wrong.tryAcquire()]) {
-        expect(`${await rejection(call())}`).to.match(/^RangeError.*"pool".*permits: 2\./);
-      }
-    }
-    await hold.release();
-    await until(async () => (await clients.keys()).length === 0);
-    expect(await semaphoreOf(3).withPermit(() => 'ran')).to.equal('ran');
+  it('lets its permits change while in use, and goes by the smallest number concerned', async () => {
+    const [old, raised] = [semaphoreOf(2), semaphoreOf(3)];
+    const oldHold = await old.acquire();
+    await raised.acquire();
+    expect([await old.tryAcquire(), await raised.tryAcquire()]).to.eql([null, null]);
+
+    const { granted } = await enqueue(raised, () => raised.acquire());
+    await oldHold.release();
+    await granted;
+    expect(await old.tryAcquire()).to.equal(null);
+    expect(await raised.tryAcquire()).not.to.equal(null);
+    expect((await clients.connect().inspect('pool')).holders).to.have.length(3);
   });
 
-  it('does not blame a caller for the wrong number of the one just ahead', async () => {
+  it('waits behind an entry with a higher number until there is room by its own', async () => {
     const semaphore = semaphoreOf(1);
     const hold = await semaphore.acquire();
     const wrong = `${clients.prefix}pool/1-0`;

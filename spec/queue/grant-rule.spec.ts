@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
 import { EXCLUSIVE, SHARED, type Mode } from '../../lib/queue/mode';
-import { applyGrantRule, readLimitOf, isConclusive } from '../../lib/queue/grant-rule';
+import { blockersOf, readLimitOf } from '../../lib/queue/grant-rule';
 
 interface Entry {
   mode: Mode;
@@ -15,18 +15,18 @@ const queues = fc
   .subarray(kinds, { minLength: 1, maxLength: 3 })
   .chain((some) => fc.array(fc.record({ mode: fc.constantFrom(...some) }), { maxLength: 12 }));
 
-function rulingOf(entry: Entry, queue: Entry[], limit?: number) {
+function blockersIn(entry: Entry, queue: Entry[], limit?: number) {
   const ahead = queue.slice(0, queue.indexOf(entry)).reverse();
-  return applyGrantRule(entry.mode, ahead.slice(0, limit), ({ mode }) => mode);
+  return blockersOf(entry.mode, ahead.slice(0, limit), ({ mode }) => mode);
 }
 
 const holdersOf = (queue: Entry[]) =>
-  queue.filter((entry) => rulingOf(entry, queue).blockers.length === 0);
+  queue.filter((entry) => blockersIn(entry, queue).length === 0);
 
 function mayHoldTogether(entries: Entry[]): boolean {
   return entries.every(({ mode }) => {
     const room = mode.is === 'semaphore' ? mode.permits : mode === SHARED ? Infinity : 1;
-    return mode === entries[0]!.mode && entries.length <= room;
+    return mode.is === entries[0]!.mode.is && entries.length <= room;
   });
 }
 
@@ -61,7 +61,7 @@ describe('the grant rule', () => {
   it('grants no waiter until one of its blockers has left, so that it need watch no other', () => {
     forAll((queue, later) => {
       for (const entry of holdersOf(later)) {
-        const { blockers } = rulingOf(entry, queue);
+        const blockers = blockersIn(entry, queue);
         if (blockers.length > 0) expect(later).not.to.include.members([...blockers]);
       }
     });
@@ -70,19 +70,8 @@ describe('the grant rule', () => {
   it('needs only the nearest entries to show that a waiter must wait for one of them', () => {
     forAll((queue, later) => {
       for (const entry of holdersOf(later)) {
-        const near = rulingOf(entry, queue, readLimitOf(entry.mode));
-        if (isConclusive(near)) expect(later).not.to.include.members([...near.blockers]);
-      }
-    });
-  });
-
-  it("finds fault only with permits that differ from the oldest semaphore entry's", () => {
-    forAll((queue) => {
-      const oldest = queue.find(({ mode }) => mode.is === 'semaphore')?.mode;
-      for (const entry of queue) {
-        const differs = entry.mode.is === 'semaphore' && entry.mode !== oldest;
-        const expected = differs && oldest?.is === 'semaphore' ? oldest.permits : undefined;
-        expect(rulingOf(entry, queue).otherPermits).to.equal(expected);
+        const near = blockersIn(entry, queue, readLimitOf(entry.mode));
+        if (near.length > 0) expect(later).not.to.include.members([...near]);
       }
     });
   });
