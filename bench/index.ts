@@ -11,6 +11,7 @@ import { drain, history, holds, names, overload, waiters } from './growth';
 import { handOver } from './hand-over';
 import { http } from './http';
 import { mixed } from './mixed';
+import { partitions } from './partitions';
 import { primitives } from './primitives';
 import { withEtcd } from './support';
 import { targetParts } from './targets';
@@ -45,6 +46,7 @@ const PARTS: Record<string, () => Promise<unknown>> = {
   overload,
   http,
   cli,
+  partitions,
   ...targetParts,
   async primitives() {
     await primitives(2);

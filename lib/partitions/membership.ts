@@ -116,8 +116,9 @@ export class Membership {
 
   async #publish(assignment: Assignment, signal: AbortSignal): Promise<void> {
     const { assignmentLock } = this.#layout;
-    const hold = await this.#enter(assignmentLock, encodeAssignment(assignment), signal);
+    // The release shares the new entry's transaction, so the others have one change to read.
     void this.#published?.release();
+    const hold = await this.#enter(assignmentLock, encodeAssignment(assignment), signal);
     this.#published = hold;
     // No work runs under it, so nothing needs time to stop after a loss.
     hold.onLoss(() => void hold.release());
