@@ -7,6 +7,7 @@ import type { LockEmitter } from '../../lib/locks/events';
 import { Caller, isForced, type Wish } from './caller';
 import { campaign, observe } from './election';
 import { runOnce } from './once';
+import { workOnPartitions } from './partitions';
 import type { CallPlan } from './plan';
 import type { Process } from './process';
 import { work, WORK_ERROR } from './work';
@@ -172,4 +173,5 @@ const FORMS: Record<CallPlan['form'], (call: Call) => Promise<unknown>> = {
   once: runOnce,
   election: campaign,
   observe,
+  partitions: workOnPartitions,
 };

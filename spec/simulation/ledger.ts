@@ -50,6 +50,11 @@ export class Ledger {
     return this.#history.get(`${name} ${token}`);
   }
 
+  /** Whether a later entry has ever been in the same queue. */
+  wasQueuedBehind({ name, token }: Entry): boolean {
+    return [...this.#history.values()].some((other) => other.name === name && other.token > token);
+  }
+
   /** Whether any of these queues has had an entry at some time since `time`. */
   usedSince(names: readonly string[], time: number): boolean {
     const inUse = this.entries.some(({ name }) => names.includes(name));

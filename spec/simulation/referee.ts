@@ -15,6 +15,7 @@ export type Rule =
   | 'no one waits for what is free'
   | 'no deadlock'
   | 'one leader for each token'
+  | 'partitions are spread evenly'
   | 'a recorded run never runs again'
   | 'a nested call joins its hold';
 

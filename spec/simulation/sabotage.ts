@@ -1,5 +1,6 @@
 import { AsyncScopes } from '../../lib/async-context';
 import { Lease } from '../../lib/lease/lease';
+import { Watches } from '../../lib/queue/watches';
 import { PROOF_OF_MAJORITY } from '../../lib/requests/majority';
 import type { Compare, Txn, TxnResult } from '../../lib/store/store';
 import type { Rule } from './referee';
@@ -85,6 +86,17 @@ export const SABOTAGES: Record<string, Sabotage> = {
     },
   },
   fence: { breaks: '3: no stale write', txn: without(({ key }) => key.includes('/fence/')) },
+  'membership-watch': {
+    breaks: 'partitions are spread evenly',
+    patch() {
+      const original = Watches.prototype.add;
+      Watches.prototype.add = function (key, listener) {
+        if (!key.includes(':assignment:') && !key.includes(':workers:'))
+          original.call(this, key, listener);
+      };
+      return () => void (Watches.prototype.add = original);
+    },
+  },
   'record-condition': {
     breaks: 'a recorded run never runs again',
     txn: (txn) =>

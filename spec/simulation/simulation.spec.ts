@@ -30,6 +30,7 @@ describe('the simulation', function () {
         ...['exclusive grant', 'shared grant', 'semaphore grant', 'refused try', 'fenced write'],
         ...['run', 'skipped run', 'further term', 'observed leader'],
         ...['keepalive of a replaced leader', 'moved entry', 'suspend', 'nested call after a loss'],
+        ...['moved partition', 'exited partition', 'settled group of 3'],
         ...['hold stalled', 'hold expired', 'hold revoked', 'hold closed'],
       ]);
     });
