@@ -121,12 +121,12 @@ export class WriteTransaction<Tx> {
         if (this.stage === 'returned' && COMMIT.test(sql)) {
           return this.#commit(connection).then(() => undefined);
         }
-        // Sequelize rolls back from inside the callback, after a deadlock.
-        if (
-          ROLLBACK.test(sql) &&
-          (this.stage !== 'working' || this.#failure || this.#queue?.fatal)
-        ) {
-          return this.#queue?.close() as undefined;
+        // A rollback is the ORM's own where the write has failed. Sequelize sends one from inside
+        // the callback, after a deadlock.
+        const isHealthy = this.stage === 'working' && !this.#failure && !this.#queue?.fatal;
+        if (!isHealthy && ROLLBACK.test(sql)) {
+          this.#queue?.close();
+          return undefined;
         }
         return (this.#queue ?? (await this.#begin(connection))).send(sql, execute);
       },
