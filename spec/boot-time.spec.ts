@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { uptime } from 'node:os';
 import { Lock, LockClient } from '../lib';
 import { bootTimeClock, SYSTEM_SOURCES } from '../lib/boot-time';
 import { systemClock } from '../lib/clock';
@@ -37,6 +38,11 @@ describe('the clock', () => {
       time.wall += jump;
       expect(now()).to.equal(5000);
     }
+  });
+
+  it("reads the system's uptime, which goes on through a suspension", () => {
+    const [before, read, after] = [uptime(), SYSTEM_SOURCES.uptime() / 1000, uptime()];
+    expect(read).to.be.within(before - 0.001, after + 0.001);
   });
 
   describe('of a machine that was suspended past the TTL', () => {

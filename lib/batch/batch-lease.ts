@@ -2,7 +2,10 @@ import type { LeaseId } from '../store/store';
 import type { Guard } from './guard';
 import type { Receipts } from './receipts';
 
-/** What batching needs of a lease. A put on a lost lease fails its whole transaction, so each has one. */
+/**
+ * What batching needs of a lease. A put on a lease that has gone fails its whole transaction, so no
+ * transaction mixes the operations of two leases.
+ */
 export interface BatchLease {
   readonly id: LeaseId;
   readonly failoverMs: number;

@@ -20,11 +20,12 @@ export interface Snapshot {
   readonly found: readonly (readonly KeyValue[])[];
 }
 
-type Lease = BatchLease | undefined;
+/** A read that belongs to no entry has no lease. */
+type OptionalLease = BatchLease | undefined;
 
 /** Sends the operations that arrive together as one transaction, and sees each to an outcome. */
 export class Batcher {
-  readonly #backlogs = new Map<Lease, Backlog>();
+  readonly #backlogs = new Map<OptionalLease, Backlog>();
   readonly #size = new BatchSize();
   #inFlight = 0;
   #flushScheduled = false;
@@ -60,13 +61,13 @@ export class Batcher {
     return snapshot as Snapshot;
   }
 
-  #backlogOf(lease: Lease): Backlog {
+  #backlogOf(lease: OptionalLease): Backlog {
     let backlog = this.#backlogs.get(lease);
     if (!backlog) this.#backlogs.set(lease, (backlog = new Backlog()));
     return backlog;
   }
 
-  #resubmit(lease: Lease, batch: Batch): void {
+  #resubmit(lease: OptionalLease, batch: Batch): void {
     if (batch.length > 0) this.#backlogOf(lease).unshift(batch);
   }
 
@@ -89,7 +90,7 @@ export class Batcher {
     }
   }
 
-  async #send(lease: Lease, batch: Batch): Promise<void> {
+  async #send(lease: OptionalLease, batch: Batch): Promise<void> {
     const { requester } = this;
     const transaction = toTransaction(batch, lease);
     const sentAt = requester.outage.runningTime();
@@ -99,7 +100,7 @@ export class Batcher {
       const result = await requester.attempt((store) => store.txn(transaction.txn, failoverMs));
       this.#size.answered(batch, requester.outage.runningTime() - sentAt);
       for (const { receipt } of transaction.groups) if (receipt) lease?.receipts.recycle(receipt);
-      if (lease?.guard.rejected(transaction.txn, result)) this.#resubmit(lease, batch);
+      if (lease?.guard.checkRejection(transaction.txn, result)) this.#resubmit(lease, batch);
       else this.#onAnswer(lease, transaction, result);
     } catch (error) {
       // Recovery keeps its place in flight, so an outage costs a few retries and no more.
@@ -110,7 +111,7 @@ export class Batcher {
     this.#scheduleFlush();
   }
 
-  #onAnswer(lease: Lease, { groups }: Transaction, result: TxnResult): void {
+  #onAnswer(lease: OptionalLease, { groups }: Transaction, result: TxnResult): void {
     const { revision } = result;
     for (const [index, group] of groups.entries()) {
       const own = groups.length > 1 ? result.results[index] : result;
@@ -126,7 +127,7 @@ export class Batcher {
     }
   }
 
-  #onRefusal(lease: Lease, batch: Batch, transaction: Transaction, refusal: unknown): void {
+  #onRefusal(lease: OptionalLease, batch: Batch, transaction: Transaction, refusal: unknown): void {
     if (lease && failedAs(refusal, 'lease-gone')) {
       lease.onRevoked();
       this.#resubmit(lease, batch);
@@ -142,7 +143,7 @@ export class Batcher {
   }
 
   /** Gives the outcome to the operation that earned it, by first sending each one alone. */
-  #isolate(lease: Lease, batch: Batch, outcome: Outcome): void {
+  #isolate(lease: OptionalLease, batch: Batch, outcome: Outcome): void {
     if (batch.length === 1) return batch[0]?.settle(outcome);
     this.#resubmit(
       lease,

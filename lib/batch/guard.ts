@@ -23,7 +23,7 @@ export class Guard {
   }
 
   /** Whether the guard is why a protected transaction failed. If so, notes its new revision. */
-  rejected(txn: Txn, result: Result): boolean {
+  checkRejection(txn: Txn, result: Result): boolean {
     if (result.succeeded || txn.failure.length === 0) return false;
     const revision = result.results[0]?.rows[0]?.modRevision ?? 0;
     if (revision === txn.when.at(-1)?.value) return false;
@@ -39,7 +39,7 @@ export class Guard {
     for (;;) {
       const txn = this.protect([], [{ op: 'put', key: this.key, value: '', lease: lease.id }]);
       const result = await store.txn(txn, lease.failoverMs);
-      if (!this.rejected(txn, result)) return (this.#revision = result.revision);
+      if (!this.checkRejection(txn, result)) return (this.#revision = result.revision);
     }
   }
 }

@@ -1,5 +1,4 @@
 import { Batcher } from '../batch/batcher';
-import { waitAtMost } from '../clock';
 import { DetachedLease } from '../lease/detached-lease';
 import type { ClientContext } from '../locks/client-context';
 import { acquire } from '../queue/acquire';
@@ -9,7 +8,7 @@ import { entryKey } from '../queue/keys';
 import { EXCLUSIVE } from '../queue/mode';
 import { readFront } from '../queue/reads';
 import { absent, unchanged } from '../store/compares';
-import { FAILOVER_MS, failedAs, type Compare, type KeyValue, type Read } from '../store/store';
+import { failedAs, type Compare, type KeyValue, type Read } from '../store/store';
 
 /** How a caller names its hold. */
 export interface HoldId {
@@ -32,6 +31,16 @@ export interface DetachedHold {
   readonly token: number;
   readonly seconds: number;
   readonly lease: DetachedLease;
+}
+
+/** The put of an entry on a lease that is granted for it. */
+interface EntryPut {
+  readonly keyOn: (lease: DetachedLease) => string;
+  readonly value: EntryValue;
+  readonly when: Compare;
+  readonly seconds: number;
+  /** The request that takes the hold by this put. A renewal has none. */
+  readonly taker: TakeRequest | undefined;
 }
 
 /** A waiter outlasts its server by this long at most, whatever `seconds` it has asked for. */
@@ -69,11 +78,12 @@ export class DetachedHolds {
 
   /** Resolves to undefined, having left nothing in etcd, where the lock's queue is not empty. */
   takeIfFree(request: TakeRequest): Promise<DetachedHold | undefined> {
-    const { name, holder, seconds, requestId, signal } = request;
+    const { name, holder, seconds, requestId } = request;
     const queue = this.context.keys.queue(name);
     const keyOn = ({ id }: DetachedLease) => entryKey(queue, BigInt(id).toString(16), 0);
     const value = { holder, mode: EXCLUSIVE, queuedAt: Date.now(), request: requestId };
-    return this.#putOnNewLease({ keyOn, value, when: absent(queue), seconds, signal });
+    const put = { keyOn, value, when: absent(queue), seconds, taker: request };
+    return this.context.finishBeforeClose(this.#putOnNewLease(put));
   }
 
   /**
@@ -174,8 +184,7 @@ export class DetachedHolds {
 
   /** A client that is closing gives the revocation a moment, as it does for its own leases. */
   discard(lease: DetachedLease): void {
-    const { context } = this;
-    context.finishBeforeClose(waitAtMost(context.requester.clock, FAILOVER_MS, lease.discard()));
+    void this.context.finishBeforeClose(lease.discard());
   }
 
   /** The entry that holds with this token, and then again each time that it has moved meanwhile. */
@@ -188,36 +197,28 @@ export class DetachedHolds {
     }
   }
 
-  /** `taker` is the request that takes the hold by this move. A renewal has none. */
   #move(entry: KeyValue, seconds: number, taker?: TakeRequest): Promise<DetachedHold | undefined> {
     const value = { ...entryValueOf(entry), ...(taker && { request: taker.requestId }) };
-    const when = unchanged(entry);
-    return this.#putOnNewLease({
-      keyOn: () => entry.key,
-      value,
-      when,
-      seconds,
-      signal: taker?.signal,
-    });
+    const put = { keyOn: () => entry.key, value, when: unchanged(entry), seconds, taker };
+    return this.context.finishBeforeClose(this.#putOnNewLease(put));
   }
 
-  async #putOnNewLease(put: {
-    keyOn: (lease: DetachedLease) => string;
-    value: EntryValue;
-    when: Compare;
-    seconds: number;
-    /** Of the request that takes the hold. A renewal has none. */
-    signal: AbortSignal | undefined;
-  }): Promise<DetachedHold | undefined> {
-    const { lease, granted } = await DetachedLease.grant(this.context.requester, put.seconds);
-    const { ttlSeconds: seconds, term } = granted;
-    const value = encodeEntryValue({ ...put.value, seconds, term });
+  async #putOnNewLease({
+    keyOn,
+    value,
+    when,
+    seconds,
+    taker,
+  }: EntryPut): Promise<DetachedHold | undefined> {
+    const { lease, granted } = await DetachedLease.grant(this.context.requester, seconds);
+    const stored = encodeEntryValue({ ...value, seconds: granted.ttlSeconds, term: granted.term });
     try {
-      const token = await lease.attach(put.keyOn(lease), value, put.when, put.signal);
-      if (token !== undefined) return { token, seconds, lease };
+      if (taker) this.context.queues.throwIfClosing();
+      const token = await lease.attach(keyOn(lease), stored, when, taker?.signal);
+      if (token !== undefined) return { token, seconds: granted.ttlSeconds, lease };
     } catch (error) {
       // The entry may be on the new lease, where it must stay if its caller has the token already.
-      if (put.signal) this.discard(lease);
+      if (taker) this.discard(lease);
       throw error;
     }
     this.discard(lease);

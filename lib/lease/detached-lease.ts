@@ -61,7 +61,8 @@ export class DetachedLease {
     const state = await this.requester.call((store, failoverMs) =>
       store.describe(this.id, failoverMs),
     );
-    return state?.remainingSeconds ?? 0;
+    // During an election, etcd can say that a lease has centuries left.
+    return state ? Math.min(state.remainingSeconds, state.ttlSeconds) : 0;
   }
 
   revoke(): Promise<void> {

@@ -1,11 +1,12 @@
 import { onAbort } from '../abort';
-import { Alarm } from '../clock';
+import { Alarm, waitAtMost } from '../clock';
 import { LockClosedError, type LossReason } from '../errors';
 import { LinkedList, type ListNode } from '../linked-list';
 import { Inspector } from '../queue/inspect';
 import type { Keys } from '../queue/keys';
 import { Queues } from '../queue/queues';
 import type { Requester } from '../requests/requester';
+import { FAILOVER_MS } from '../store/store';
 import { announceConnection, type EventSource } from './events';
 import { RunRecords } from './run-records';
 
@@ -24,7 +25,7 @@ export class ClientContext {
   readonly runRecords: RunRecords;
   readonly #closing = new AbortController();
   readonly #holds = new LinkedList<OpenHold>();
-  readonly #cleanUps = new Set<Promise<void>>();
+  readonly #unfinished = new Set<Promise<unknown>>();
   #onLastHoldEnded: (() => void) | undefined;
 
   constructor(
@@ -76,10 +77,10 @@ export class ClientContext {
     if (!this.#holds.first) this.#onLastHoldEnded?.();
   }
 
-  /** Makes `close` wait for a clean-up, which must end in bounded time and never reject. */
-  finishBeforeClose(cleanUp: Promise<void>): void {
-    this.#cleanUps.add(cleanUp);
-    void cleanUp.then(() => this.#cleanUps.delete(cleanUp));
+  /** Makes `close` wait a moment for work that would otherwise leave something behind in etcd. */
+  finishBeforeClose<T>(work: Promise<T>): Promise<T> {
+    this.#unfinished.add(work);
+    return work.finally(() => this.#unfinished.delete(work));
   }
 
   async close(graceMs: number): Promise<void> {
@@ -94,7 +95,12 @@ export class ClientContext {
       await new Promise<void>((resolve) => (this.#onLastHoldEnded = resolve));
       grace.cancel();
     }
-    await Promise.all([this.queues.close(), ...this.#cleanUps]);
+    await Promise.all([this.queues.close(), waitAtMost(clock, FAILOVER_MS, this.#finishWork())]);
     this.requester.close();
+  }
+
+  /** Work that fails can start more, to undo what it did. */
+  async #finishWork(): Promise<void> {
+    while (this.#unfinished.size > 0) await Promise.allSettled(this.#unfinished);
   }
 }

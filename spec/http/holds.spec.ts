@@ -88,6 +88,26 @@ describe('holds over HTTP', () => {
       });
     });
 
+    for (const step of ['grant', 'put']) {
+      it(`leaves no hold that nobody has, where its client closes during the ${step}`, async () => {
+        let closed!: Promise<void>;
+        const closeFirst = (real: () => Promise<unknown>) => {
+          const sent = real();
+          closed = client.close();
+          return sent;
+        };
+        intercept('grant', (real) =>
+          step === 'grant' ? closeFirst(real) : (intercept('txn', closeFirst), real()),
+        );
+        const { status } = await api.post('job', { holder: 'a', seconds: 600 });
+        await closed;
+        const expected = step === 'grant' ? [503, 0, 0] : [201, 1, 1];
+        expect([status, (await clients.keys()).length, (await newLeases()).length]).to.eql(
+          expected,
+        );
+      });
+    }
+
     it('says how long a held lock is held for, even to its holder', async () => {
       await take('a', 60);
       const { status, headers, body } = await api.post('job', { holder: 'a', seconds: 10 });
