@@ -48,7 +48,8 @@ export type { Leader } from './locks/election-leader';
 export type { ClientEvents, LockEmitter, LockEventPayloads, LockEvents } from './locks/events';
 export type { Hold } from './locks/hold';
 export { Lock, type AcquireOptions, type LockOptions, type ModeOptions } from './locks/lock';
-export type { OnceOptions, OnceResult } from './locks/run-once';
+export type { RunInfo, RunState } from './locks/runs/history';
+export type { OnceOptions, OnceResult } from './locks/runs/run-once';
 export { Semaphore, type SemaphoreOptions } from './locks/semaphore';
 export { PartitionMovedError } from './partitions/errors';
 export {
@@ -60,4 +61,9 @@ export {
 } from './partitions/partitions';
 export type { EntryInfo, LockState, NamedLockState } from './queue/inspect';
 export type { RequestOptions } from './requests/deadline';
+export type { CatchUp } from './schedule/catch-up';
+export type { ScheduledRun } from './schedule/owed-run';
+export { Schedule, type ScheduleRunOptions } from './schedule/schedule';
+export type { ScheduleOptions } from './schedule/schedule-config';
+export type { RunFailure, ScheduleEvents } from './schedule/schedule-events';
 export type { Credentials, EtcdOptions } from './store/options';

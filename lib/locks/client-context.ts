@@ -8,7 +8,7 @@ import { Queues } from '../queue/queues';
 import type { Requester } from '../requests/requester';
 import { FAILOVER_MS } from '../store/store';
 import { announceConnection, type EventSource } from './events';
-import { RunRecords } from './run-records';
+import { RunRecords } from './runs/run-records';
 
 /** A hold whose entry has not been deleted yet. */
 export interface OpenHold {
@@ -36,7 +36,7 @@ export class ClientContext {
   ) {
     this.queues = new Queues(requester, keys);
     this.inspector = new Inspector(requester, this.queues.batcher, keys);
-    this.runRecords = new RunRecords(this.queues, holder);
+    this.runRecords = new RunRecords(this.queues);
     requester.store.listen?.({
       connected: (host) => announceConnection(emitter, 'connected', { host }),
       disconnected: (host, error) => announceConnection(emitter, 'disconnected', { host, error }),

@@ -21,6 +21,7 @@ import { checkRequestOptions } from './call-options';
 import { ClientContext } from './client-context';
 import { limitEvents, LOCK_EVENTS, LockEmitter, type ClientEvents } from './events';
 import { logForm } from './log-form';
+import { listRuns, type RunInfo } from './runs/history';
 
 /** How to reach etcd, and what the client calls itself and its keys there. */
 export interface LockClientOptions extends EtcdOptions {
@@ -99,6 +100,14 @@ export class LockClient extends LockEmitter<ClientEvents> implements AsyncDispos
   /** Every lock that has a holder or a waiter, read in pages. `timeoutMs` bounds each page. */
   list(options: RequestOptions = {}): AsyncIterableIterator<NamedLockState> {
     return this.#context.inspector.list(checkRequestOptions('list', options));
+  }
+
+  /**
+   * The runs of a schedule, or of a lock's `runOnce`, newest first and read in pages. `timeoutMs`
+   * bounds each page.
+   */
+  runs(name: LockName, options: RequestOptions = {}): AsyncIterableIterator<RunInfo> {
+    return listRuns(this.#context, checkNames(name), checkRequestOptions('runs', options));
   }
 
   /** Whether `token` holds the lock now. It may not a moment later: only a fence is proof. */

@@ -10,8 +10,8 @@ import { LockEmitter } from './events';
 import type { Hold } from './hold';
 import type { LockHold } from './lock-hold';
 import { runReentrant } from './reentrancy';
-import { runOnce, type OnceOptions, type OnceResult } from './run-once';
 import { runUnderHold } from './run-under-hold';
+import { runOnce, type OnceOptions, type OnceResult } from './runs/run-once';
 
 /** What every hold of a lock has in common. */
 export interface LockOptions extends LeaseOptions {
@@ -44,8 +44,8 @@ export interface Lock<Name extends LockName = string> extends LockEmitter {
    */
   withLock<T>(fn: (hold: Hold<Name>) => T, options?: AcquireOptions): Promise<Awaited<T>>;
   /**
-   * As `withLock`, unless a run with this id is recorded as complete. A run that threw, was aborted
-   * or lost the lock is not recorded. A crash between the work and its record runs the job again.
+   * As `withLock`, unless a run with this id has succeeded. A run that threw, was aborted or lost the
+   * lock has not. A crash between the work and its record runs the job again.
    */
   runOnce<T>(
     runId: string,

@@ -48,6 +48,12 @@ describe('runOnce', () => {
     expect(await lockOf(['b', 'a']).runOnce('c', job)).to.eql(SKIPPED);
   });
 
+  it("answers for an id that is on record without waiting for another id's run", async () => {
+    await lockOf().runOnce('monday', job);
+    const meanwhile = () => lockOf().runOnce('monday', job, { timeoutMs: 0 });
+    expect(await lockOf().runOnce('tuesday', meanwhile)).to.eql({ ran: true, value: SKIPPED });
+  });
+
   describe('does not record a run', () => {
     afterEach(async () => expect(await lockOf().runOnce('run', job)).to.eql(RAN));
 
@@ -102,9 +108,10 @@ describe('runOnce', () => {
       const run = await lockOf('a/b', { holder: 'me' }).runOnce('2030/01', (hold) => hold.token);
       const [record] = await records();
       expect(`${record!.key}`).to.equal(`${clients.prefix}%%/once/a%2Fb/2030%2F01`);
-      const { completedAt, ...rest } = JSON.parse(`${record!.value}`);
-      expect(rest).to.eql({ format: 1, holder: 'me', token: run.ran && run.value });
+      const { startedAt, completedAt, ...rest } = JSON.parse(`${record!.value}`);
+      expect(rest).to.eql({ format: 1, holder: 'me', token: run.ran && run.value, attempts: 1 });
       expect(completedAt).to.be.within(before, Date.now());
+      expect(startedAt).to.be.within(before, completedAt);
     });
 
     it('counts whatever its value, as a later format will', async () => {

@@ -22,6 +22,8 @@ export class Call {
   readonly leaseOptions: { ttlMs: number; stallTimeoutMs: number };
   readonly options: WaitOptions;
   readonly #startedAt: number;
+  /** Says that the wait is over. A call can end without one, and so without an event. */
+  #endWait: (() => void) | undefined;
 
   constructor(
     readonly world: World,
@@ -43,6 +45,7 @@ export class Call {
     const { signal } = this.options;
     try {
       await FORMS[this.plan.form](this);
+      this.#endWait?.();
     } catch (error) {
       if (!this.#explains(error)) throw error;
       if (error instanceof LockError) referee.count(error.name);
@@ -71,6 +74,7 @@ export class Call {
       stops.push(this.world.referee.at(this.process.running(limitMs + 2), late));
     const stop = () => stops.forEach((each) => each());
     emitter.on('acquired', stop).on('failed', stop);
+    this.#endWait = stop;
     return caller;
   }
 

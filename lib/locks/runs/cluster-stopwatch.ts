@@ -1,8 +1,19 @@
-import { absent, unchanged } from '../store/compares';
-import { FAILOVER_MS, type KeyValue, type Store } from '../store/store';
+import type { Keys } from '../../queue/keys';
+import { absent, unchanged } from '../../store/compares';
+import { FAILOVER_MS, type KeyValue, type Store } from '../../store/store';
 
 /** Ten years. The key lapses with its lease, and the stopwatch then starts again from zero. */
 const TTL_SECONDS = 315_576_000;
+
+/** A reading this soon after the stored one is not stored, so frequent readers cost few writes. */
+const STORE_EVERY_SECONDS = 10;
+
+/** What the stopwatch shows. */
+export interface StopwatchTime {
+  readonly seconds: number;
+  /** It changes whenever the stopwatch may have lost time: at an election, and at a new start. */
+  readonly epoch: string;
+}
 
 /** What the stopwatch's key holds, as JSON. */
 interface Reading {
@@ -18,12 +29,16 @@ interface Reading {
  * has been counting down one long lease. An election starts that lease afresh, and the time from the
  * last reading to the election goes uncounted. So the stopwatch can be slow, but is never fast.
  */
-export async function readStopwatch(store: Store, key: string): Promise<number> {
+export async function readStopwatch(store: Store, keys: Keys): Promise<StopwatchTime> {
+  const key = keys.internal('once-stopwatch', 'reading');
   const read = { op: 'read', key } as const;
   for (;;) {
-    const { results } = await store.txn({ when: [], success: [read], failure: [] }, FAILOVER_MS);
+    const lookup = { when: [], success: [read], failure: [] };
+    const { results, term } = await store.txn(lookup, FAILOVER_MS);
     const stored = results[0]?.rows[0];
     const { lease, reading } = await advance(store, stored);
+    const time = { seconds: reading.seconds, epoch: `${lease}-${term}` };
+    if (lease === stored?.lease && followsClosely(reading, parse(stored))) return time;
     const { succeeded, results: after } = await store.txn(
       {
         when: [stored ? unchanged(stored) : absent({ key })],
@@ -32,12 +47,18 @@ export async function readStopwatch(store: Store, key: string): Promise<number> 
       },
       FAILOVER_MS,
     );
-    if (succeeded) return reading.seconds;
+    if (succeeded) return time;
     if (lease !== stored?.lease) await store.revoke(lease, FAILOVER_MS);
     // Another client has read the stopwatch just now, so its reading serves as well.
-    const theirs = parse(after[0]?.rows[0]);
-    if (theirs) return theirs.seconds;
+    const row = after[0]?.rows[0];
+    const theirs = parse(row);
+    if (row && theirs) return { seconds: theirs.seconds, epoch: `${row.lease}-${term}` };
   }
+}
+
+function followsClosely(reading: Reading, last: Reading | undefined): boolean {
+  if (!last || reading.remainingSeconds > last.remainingSeconds) return false;
+  return reading.seconds - last.seconds < STORE_EVERY_SECONDS;
 }
 
 async function advance(

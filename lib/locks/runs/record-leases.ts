@@ -1,6 +1,6 @@
-import type { Clock } from '../clock';
-import type { Keys } from '../queue/keys';
-import { FAILOVER_MS, type LeaseId, type Op, type Store } from '../store/store';
+import type { Clock } from '../../clock';
+import type { Keys } from '../../queue/keys';
+import { FAILOVER_MS, type LeaseId, type Op, type Store } from '../../store/store';
 import { readStopwatch } from './cluster-stopwatch';
 
 /** A lease is this much longer than its records need, and takes new ones until that is used up. */
@@ -58,7 +58,7 @@ export class RecordLeases {
 
   async #grant(store: Store, ttlSeconds: number): Promise<LeaseId> {
     const { id } = await store.grant(ttlSeconds, FAILOVER_MS);
-    const now = await readStopwatch(store, this.keys.internal('once-stopwatch', 'reading'));
+    const { seconds: now } = await readStopwatch(store, this.keys);
     const key = `${this.#dueKey(now + ttlSeconds + OVERDUE_SECONDS)}-${BigInt(id).toString(16)}`;
     const success: Op[] = [
       { op: 'read', key: this.#dueKey(0), end: this.#dueKey(now), limit: MAX_SWEPT },
