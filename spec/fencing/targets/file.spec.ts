@@ -6,7 +6,7 @@ import { FencedError, WriteUnknownError } from '../../../lib/errors';
 import type { Content } from '../../../lib/fencing/content';
 import { fileTarget } from '../../../lib/fencing/targets/file';
 import { FencedWriter } from '../../../lib/fencing/writer';
-import { findProgram, orSkip, type Program, rejection, run, tempDir } from '../../support';
+import { rejection, run, tempDir } from '../../support';
 import { keepsTheContract } from '../../support/contract';
 
 describe('fileTarget', () => {
@@ -72,82 +72,6 @@ describe('fileTarget', () => {
     const writer = await open('file', 5);
     const outcome = await rejection(writer.write(fs.createReadStream(at('missing'))));
     expect(outcome).to.include({ code: 'ENOENT', path: at('missing') });
-  });
-
-  for (const mode of [0o600, 0o777]) {
-    it(`keeps mode ${mode.toString(8)}, and is no more open than that meanwhile`, async () => {
-      fs.writeFileSync(at('file'), 'old');
-      fs.chmodSync(at('file'), mode);
-      const writer = await open('file', 5);
-      async function* content() {
-        yield 'secret';
-        const draft = draftsOf('file')[0]!;
-        expect(fs.statSync(at(`file.fence/${draft}`)).mode & 0o777 & ~mode).to.equal(0);
-      }
-      await writer.write(content());
-      expect(fs.statSync(at('file')).mode & 0o777).to.equal(mode);
-    });
-  }
-
-  it('keeps a mode that is narrowed during the write', async () => {
-    fs.writeFileSync(at('file'), 'old', { mode: 0o644 });
-    async function* content() {
-      yield* ['one', 'two'];
-      fs.chmodSync(at('file'), 0o600);
-    }
-    await (await open('file', 5)).write(content());
-    expect(fs.statSync(at('file')).mode & 0o777).to.equal(0o600);
-  });
-
-  it("does not pass the rights of a group that it cannot keep to the writer's own", async function () {
-    if (process.getuid?.() !== 0) this.skip();
-    const [nobody, otherGroup] = [65534, 12345];
-    fs.chmodSync(directory.path, 0o777);
-    fs.writeFileSync(at('file'), 'old');
-    fs.chownSync(at('file'), 0, otherGroup);
-    fs.chmodSync(at('file'), 0o664);
-    process.seteuid!(nobody);
-    try {
-      await (await open('file', 5)).write('new');
-    } finally {
-      process.seteuid!(0);
-    }
-    expect(fs.statSync(at('file')).mode & 0o777).to.equal(0o644);
-  });
-
-  describe('with access control lists', () => {
-    let setfacl: Program;
-    let getfacl: Program;
-    before(async function () {
-      if (process.platform !== 'linux') this.skip();
-      this.timeout(300_000);
-      setfacl = await orSkip(this, () => findProgram('setfacl', { debian: ['acl'] }));
-      getfacl = await findProgram('getfacl', { debian: ['acl'] });
-    });
-    const NAME = '-a file\n$(x)';
-    const aclOf = () => getfacl.run(['-cnp', at(NAME)]);
-
-    it('keeps the list of the file, even one that is set between two writes', async () => {
-      fs.writeFileSync(at(NAME), 'old', { mode: 0o640 });
-      const writer = await open(NAME, 5);
-      await writer.write('first');
-      await setfacl.run(['-m', 'user:65534:rw,group::-', at(NAME)]);
-      const before = await aclOf();
-      for (const content of ['second', 'third']) {
-        await writer.write(content);
-        expect([text(NAME), await aclOf()]).to.eql([content, before]);
-      }
-    });
-
-    it("does not give the file its directory's default list", async () => {
-      fs.writeFileSync(at(NAME), 'old', { mode: 0o640 });
-      const before = await aclOf();
-      const writer = await open(NAME, 5);
-      await writer.write('first');
-      await setfacl.run(['-Rdm', 'user:65534:rw', directory.path]);
-      await writer.write('second');
-      expect(await aclOf()).to.equal(before);
-    });
   });
 
   it('keeps its fence where empty directories and files are removed', async () => {

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { open } from 'node:fs/promises';
+import type { Stats } from 'node:fs';
+import { open, type FileHandle } from 'node:fs/promises';
 
 /** A name that no other process picks. */
 export function nonce(): string {
@@ -25,4 +26,12 @@ export async function syncDirectory(path: string): Promise<void> {
   } finally {
     await directory.close();
   }
+}
+
+/** Sets the owner and the group, or else the group alone, as far as this process may. */
+export async function copyOwner({ uid, gid }: Stats, to: FileHandle): Promise<void> {
+  await to
+    .chown(uid, gid)
+    .catch(() => to.chown(-1, gid))
+    .catch(ignoring('EPERM', 'EINVAL'));
 }

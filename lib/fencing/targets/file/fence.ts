@@ -1,10 +1,11 @@
-import { link, mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { constants } from 'node:fs';
+import { link, mkdir, open, readdir, readFile, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { FencedError, quote } from '../../../errors';
 import { fenceGone, parseFence } from '../../damage';
 import { narrowOwner } from '../../owner';
 import type { Fence } from '../../target';
-import { hasCode, ignoring, nonce, syncDirectory } from './disk';
+import { copyOwner, hasCode, ignoring, nonce, syncDirectory } from './disk';
 
 const WORKSPACE = /^(\d+)\.[0-9a-f]+$/;
 
@@ -80,8 +81,22 @@ export class FileFence {
  * text.
  */
 async function markWorkspace(path: string): Promise<void> {
+  await shareWorkspace(path);
   const text = 'The name of this directory is a fence of etcd-fenced-lock. Do not delete it.\n';
   await writeFile(join(path, 'keep'), text, { flag: 'wx' }).catch(ignoring('EEXIST'));
+}
+
+/** Whoever may use the fence has to be able to empty a workspace, even one that root has made. */
+async function shareWorkspace(path: string): Promise<void> {
+  const fence = await stat(dirname(path));
+  const workspace = await open(path, constants.O_DIRECTORY | constants.O_NOFOLLOW);
+  try {
+    await copyOwner(fence, workspace);
+    if ((await workspace.stat()).gid !== fence.gid) return;
+    await workspace.chmod(fence.mode).catch(ignoring('EPERM'));
+  } finally {
+    await workspace.close();
+  }
 }
 
 /** Its owner may still be adding drafts, and each makes one attempt to remove it fail. */

@@ -1,17 +1,26 @@
 import { open, readFile, readlink, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { checkText } from '../../../arguments';
+import { checkNumber, checkOptions, checkText } from '../../../arguments';
 import { quote, WriteUnknownError } from '../../../errors';
 import { chunksOf, type Content } from '../../content';
 import { fenceGone } from '../../damage';
+import { TargetUnsupportedError } from '../../errors';
 import type { Call, Target } from '../../target';
 import { FileAccess } from './access';
 import { hasCode, ignoring, nonce, syncDirectory } from './disk';
 import { FileFence } from './fence';
 
 const MAX_PATH_BYTES = 4096;
-const OWNER_ONLY = 0o600;
+
+/** The options of {@link fileTarget}. */
+export interface FileTargetOptions {
+  /**
+   * The permissions that each write gives the file, such as `0o644`, in place of its own mode and
+   * access control list. Those are kept unless this is given.
+   */
+  mode?: number | undefined;
+}
 
 /** The target that {@link fileTarget} makes. */
 export interface FileTarget extends Target<Content> {
@@ -23,10 +32,15 @@ export interface FileTarget extends Target<Content> {
  * A file on a local POSIX file system. Each write replaces all of it, atomically and durably.
  * The fence is kept beside it, in the directory `<path>.fence`.
  */
-export function fileTarget(path: string | URL): FileTarget {
+export function fileTarget(path: string | URL, options: FileTargetOptions = {}): FileTarget {
   const given = path instanceof URL ? fileURLToPath(path) : path;
   const absolute = resolve(checkText('path', given, MAX_PATH_BYTES));
-  const access = new FileAccess();
+  checkOptions('fileTarget', options, ['mode']);
+  const { mode } = options;
+  if (mode !== undefined) {
+    checkNumber('mode, in octal as in 0o644,', mode, { min: 0, max: 0o777, integer: true });
+  }
+  const access = new FileAccess(mode);
 
   return {
     takesStreams: true,
@@ -46,6 +60,8 @@ export function fileTarget(path: string | URL): FileTarget {
           await replace(file, draft, access, content, call);
         } catch (error) {
           await rm(draft, { force: true });
+          // The programs that look at a draft fail too where a successor has removed it.
+          if (error instanceof TargetUnsupportedError) await fence.check(presented.token);
           if (!hasCode(error, 'ENOENT') || (error as { path?: string }).path !== draft) throw error;
           await fence.check(presented.token);
           throw fenceGone(quote(fence.path), { cause: error });
@@ -75,13 +91,11 @@ async function replace(
   content: Content,
   call: Call,
 ) {
-  const before = await stat(file).catch(ignoring('ENOENT'));
-  const handle = await open(draft, 'wx', before && OWNER_ONLY);
+  const handle = await open(draft, 'wx', await access.modeOfDraft(file));
   try {
     await writeFile(handle, chunksOf(content, call));
-    // Read again, since access may have been narrowed during a long write.
-    const stats = await stat(file).catch(ignoring('ENOENT'));
-    const replaced = stats && (await access.copy({ path: file, stats }, { path: draft, handle }));
+    // Only now, since access may have been narrowed during a long write.
+    const replaced = await access.grant(file, { path: draft, handle });
     await handle.sync();
     call.signal.throwIfAborted();
     await rename(draft, file);
