@@ -14,6 +14,7 @@ import {
   type ObjectTarget,
 } from '../../cas/objects';
 import { parseFenceRecord, type FenceRecord } from '../../cas/fence-record';
+import { getPropertiesAsStored } from './metadata';
 import { propertiesOf, type BlobProperties } from './properties';
 
 export type { ObjectTarget };
@@ -78,7 +79,7 @@ class AzureRegister extends ObjectRegister<State> {
   }
 
   async load(abortSignal: AbortSignal): Promise<State> {
-    const found = await this.#blob.getProperties({ abortSignal }).catch(unlessMissing);
+    const found = await getPropertiesAsStored(this.#blob, abortSignal).catch(unlessMissing);
     if (!found) return { fence: undefined };
     return {
       fence: parseFenceRecord(found.metadata?.[FENCE_KEY], this.where),
