@@ -1,9 +1,18 @@
 import { untilAborted } from '../abort';
-import { checkNumber } from '../arguments';
+import { checkOptions, checkText } from '../arguments';
 import { contextOf, type LockClient } from '../locks/client';
+import { lowestToken } from './floor';
 import { withinLimits, type CallOptions } from './limits';
-import { pagesOf } from './pages';
 import type { Target } from './target';
+
+/** The options of {@link pruneFences}. */
+export interface PruneOptions extends CallOptions {
+  /**
+   * The prefixes of all the clients whose holders write to the target. The client's own always
+   * counts. Unless they are given, every key in etcd is read, and every prefix counts.
+   */
+  prefixes?: readonly string[] | undefined;
+}
 
 /** What {@link pruneFences} did. */
 export interface PruneResult {
@@ -18,40 +27,27 @@ const PRUNE = {
   advice: 'The fences that it has removed stay removed. Call it again to go on.',
 };
 
-/** The lowest token that a holder or a waiter under the client's prefix has, or can ever get. */
-async function lowestToken(client: LockClient, signal: AbortSignal): Promise<number> {
-  const { keys, requester } = contextOf(client);
-  // First the revision: an entry that the pages below miss has ended, or was made after it.
-  const { revision } = await requester.call(
-    (store, failoverMs) =>
-      store.txn({ when: [], success: [{ op: 'read', key: keys.prefix }], failure: [] }, failoverMs),
-    signal,
-  );
-  let lowest = revision + 1;
-  for (const range of keys.queues()) {
-    for await (const page of pagesOf(requester, range, signal)) {
-      for (const { lease, createRevision } of page) {
-        // Every entry has a lease. The records of a client with a longer prefix lie here too.
-        if (lease !== '0') lowest = Math.min(lowest, createRevision);
-      }
-    }
+function checkPrefixes(prefixes: unknown): void {
+  if (prefixes === undefined) return;
+  if (!Array.isArray(prefixes)) {
+    throw new TypeError("prefixes must be an array, such as ['locks/'].");
   }
-  return lowest;
+  for (const prefix of prefixes) checkText('Each prefix', prefix);
 }
 
 /**
  * Removes the fences that no holder or waiter can need, from a target that keeps one for each lock
  * name. The target keeps a single floor in their place, and goes on refusing their tokens.
- *
- * @param client - Where the holders that write to the target use several prefixes, a client for each.
  */
 export async function pruneFences(
-  client: LockClient | readonly LockClient[],
+  client: LockClient,
   target: Pick<Target<never, unknown>, 'prune'>,
-  options: CallOptions = {},
+  options: PruneOptions = {},
 ): Promise<PruneResult> {
-  const clients = [client].flat();
-  checkNumber('The number of clients', clients.length, { min: 1 });
+  const context = contextOf(client);
+  checkOptions('pruneFences', options, ['prefixes', 'timeoutMs', 'signal']);
+  const { prefixes, ...limits } = options;
+  checkPrefixes(prefixes);
   const prune = (target as typeof target | undefined)?.prune?.bind(target);
   if (!prune) {
     throw new TypeError(
@@ -59,10 +55,8 @@ export async function pruneFences(
         'postgresTarget(pool). A file or an object has only one fence, which needs no pruning.',
     );
   }
-  return withinLimits(PRUNE, options, async ({ signal }) => {
-    const floor = Math.min(
-      ...(await Promise.all(clients.map((each) => lowestToken(each, signal)))),
-    );
+  return withinLimits(PRUNE, limits, async ({ signal }) => {
+    const floor = await lowestToken(context, prefixes, signal);
     const removed = await untilAborted(prune(floor, { signal, progress: () => undefined }), signal);
     return { floor, removed };
   });

@@ -55,10 +55,44 @@ describe('pruneFences', () => {
     await (await granted).release();
   });
 
-  it('stays below the holders of every prefix that it is given', async () => {
-    const [client, other] = [clients.connect(), clients.connect({ prefix: 'other/' })];
-    await using hold = await new Lock(other, 'job').acquire();
-    expect(await pruneFences([client, other], floorOnly)).to.include({ floor: hold.token });
+  for (const prefix of ['a/', 'test-', 'z/', '锁']) {
+    it(`lets a holder under the prefix ${prefix} go on writing`, async () => {
+      const client = clients.connect();
+      await using hold = await new Lock(clients.connect({ prefix }), 'job').acquire();
+      const writer = await FencedWriter.open(hold, etcdTarget(client));
+      expect(await pruneFences(client, etcdTarget(client))).to.include({ floor: hold.token });
+      await writer.write([{ put: 'data', value: 'live' }]);
+    });
+  }
+
+  it('counts only its own prefix and the ones that it is given', async () => {
+    const client = clients.connect();
+    const take = (prefix: string) => new Lock(clients.connect({ prefix }), 'job').acquire();
+    await using _leader = await take('leaders/');
+    const other = await take('other/');
+    await using own = await take(clients.prefix);
+    const prune = () => pruneFences(client, floorOnly, { prefixes: ['other/'] });
+    expect(await prune()).to.include({ floor: other.token });
+    await other.release();
+    expect(await prune()).to.include({ floor: own.token });
+  });
+
+  it("is not held back by another program's keys, nor misses a holder among them", async () => {
+    const lease = etcd.client.lease(60, { autoKeepAlive: false });
+    const id = await lease.grant();
+    const put = (key: Buffer) => ({ request_put: { key, lease: id } });
+    // The first page ends among the keys that are not UTF-8, which come just before the holder's.
+    const keyOf = (n: number) => Buffer.from(`${n < 950 ? 'a' : 'b\x80'}${n}`, 'latin1');
+    for (let start = 0; start < 1100; start += 100) {
+      const success = Array.from({ length: 100 }, (_, index) => put(keyOf(start + index)));
+      await etcd.client.kv.txn({ success });
+    }
+    try {
+      await using hold = await new Lock(clients.connect({ prefix: 'bé/' }), 'job').acquire();
+      expect(await pruneFences(clients.connect(), floorOnly)).to.include({ floor: hold.token });
+    } finally {
+      await lease.revoke();
+    }
   });
 
   it('is not held back by the records of a longer prefix', async () => {
@@ -124,12 +158,29 @@ describe('pruneFences', () => {
     for (const [words, ...args] of [
       ['needs no pruning', client, fileTarget('report')],
       ['LockClient', floorOnly, floorOnly],
-      ['number of clients', [], floorOnly],
+      ['an array', client, floorOnly, { prefixes: 'locks/' }],
+      ['Each prefix', client, floorOnly, { prefixes: [client] }],
       ['"timeout"', client, floorOnly, { timeout: 1 }],
     ]) {
       expect((await rejection(Reflect.apply(pruneFences, undefined, args))).message).to.include(
         words,
       );
     }
+  });
+});
+
+describe('pruneFences, for a user who may read only its prefix', () => {
+  const etcd = useEtcd({ auth: true });
+  const clients = useClients(etcd);
+
+  it('removes nothing until it is told the prefixes', async () => {
+    const client = clients.connect({ auth: await etcd.addUser('app', clients.prefix) });
+    const target = etcdTarget(client);
+    await new Lock(client, 'job').withLock((hold) => FencedWriter.open(hold, target));
+    const error = await rejection(pruneFences(client, target));
+    expect(error).to.include({ code: 'LOCK_DENIED' });
+    expect(error.message).to.include(`{ prefixes: ["${clients.prefix}"] }`);
+    const pruned = await pruneFences(client, target, { prefixes: [clients.prefix] });
+    expect(pruned).to.include({ removed: 1 });
   });
 });
