@@ -21,7 +21,7 @@ export {
   WriteMisuseError,
 } from './fencing/errors';
 export type { CallOptions } from './fencing/limits';
-export { pruneFences, type PruneResult } from './fencing/prune';
+export { pruneFences, type PruneOptions, type PruneResult } from './fencing/prune';
 export type { Call, Fence, Target, Write } from './fencing/target';
 export {
   casTarget,
@@ -31,7 +31,7 @@ export {
   type CasVersion,
 } from './fencing/targets/cas';
 export { etcdTarget, type EtcdChange } from './fencing/targets/etcd';
-export { fileTarget, type FileTarget } from './fencing/targets/file';
+export { fileTarget, type FileTarget, type FileTargetOptions } from './fencing/targets/file';
 export { fencedTimestamps, type TimestampOptions } from './fencing/timestamps';
 export type { NamedToken } from './fencing/token-holder';
 export { FencedWriter, type OpenOptions, type Written } from './fencing/writer';
