@@ -68,7 +68,7 @@ describe('pruneFences', () => {
   it('counts only its own prefix and the ones that it is given', async () => {
     const client = clients.connect();
     const take = (prefix: string) => new Lock(clients.connect({ prefix }), 'job').acquire();
-    await using _leader = await take('leaders/');
+    await take('leaders/');
     const other = await take('other/');
     await using own = await take(clients.prefix);
     const prune = () => pruneFences(client, floorOnly, { prefixes: ['other/'] });
