@@ -14,7 +14,8 @@ export abstract class LockError extends Error {
   abstract readonly code: string;
 }
 
-const NESTING =
+/** @internal */
+export const NESTING =
   'A withLock that is nested in another of the same name waits for it, unless both locks have reentrant: true';
 
 /** `timeoutMs` ran out while another caller held the lock. */
@@ -36,14 +37,19 @@ export class LockHeldError extends LockError {
 }
 
 const LOSSES: Record<LossReason, string> = {
-  stalled: `the work made no progress for stallTimeoutMs. Call hold.progress() as it advances, or wrap a long step in hold.waitFor(). ${NESTING}`,
+  stalled: `the work made no progress for stallTimeoutMs. Call hold.progress() as it advances, or wrap a long step in hold.waitFor() or hold.blockFor()`,
   expired:
-    'its lease was not renewed in time. The process was paused, its event loop was blocked, or etcd was out of reach; raise ttlMs if that is normal here',
+    'its lease was not renewed in time. The process was paused, etcd was out of reach, or the event loop was blocked by work that used neither hold.progress() nor hold.blockFor(); raise ttlMs if that is normal here',
   revoked: 'its entry or its lease was removed from etcd. Another caller may hold the lock now',
   fenced: 'a target has seen a higher token. Stop the work: another caller has taken over',
   closed: 'its client was closed. Finish the work before close(), or raise graceMs',
   released: 'it was released. Await every use of a hold before releasing it',
 };
+
+/** @internal What is known of one loss beyond its reason. As a cause, it ends the error's message. */
+export class LossDetail extends Error {
+  override readonly name = 'LossDetail';
+}
 
 /** How the work ended, where `withLock` ran it. */
 export interface LossDetails extends ErrorOptions {
@@ -62,7 +68,8 @@ export class LockLostError extends LockError {
   readonly value: unknown;
 
   constructor(lock: LockName, reason: LossReason, details: LossDetails = {}) {
-    super(`Lock ${quote(lock)} is no longer held: ${LOSSES[reason]}.`, details);
+    const detail = details.cause instanceof LossDetail ? ` ${details.cause.message}` : '';
+    super(`Lock ${quote(lock)} is no longer held: ${LOSSES[reason]}.${detail}`, details);
     this.reason = reason;
     this.completed = details.completed ?? false;
     this.value = details.value;

@@ -2,7 +2,7 @@ import { Batcher } from '../batch/batcher';
 import { DetachedLease } from '../lease/detached-lease';
 import type { ClientContext } from '../locks/client-context';
 import { acquire } from '../queue/acquire';
-import type { EntryOwner } from '../queue/entry';
+import type { EntryOwner } from '../queue/entry-owner';
 import { encodeEntryValue, entryValueOf, type EntryValue } from '../queue/entry-value';
 import { entryKey } from '../queue/keys';
 import { EXCLUSIVE } from '../queue/mode';

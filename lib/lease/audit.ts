@@ -1,7 +1,7 @@
 import type { BatchLease } from '../batch/batch-lease';
 import { BACKGROUND } from '../batch/operation';
-import { unchanged } from '../store/compares';
 import type { LeaseContext } from './context';
+import { deleteIfUnchanged } from './deletion';
 import type { LeaseMember } from './member';
 
 /** The keys that a renewal checks, on average. A fuller lease is checked less often. */
@@ -18,6 +18,7 @@ export class Audit {
     private readonly context: LeaseContext,
     private readonly lease: BatchLease,
     private readonly members: ReadonlyMap<string, LeaseMember>,
+    private readonly activityKey: string,
   ) {}
 
   /** Called after each renewal. */
@@ -30,9 +31,9 @@ export class Audit {
     if (!lease.checkExpiry()) return;
     const keys = new Set(state?.keys);
     for (const [key, member] of members) if (!keys.delete(key)) member.wake();
-    const strays = [...keys].filter(
-      (key) => key !== lease.guard.key && !key.startsWith(lease.receipts.keyPrefix),
-    );
+    keys.delete(lease.guard.key);
+    keys.delete(this.activityKey);
+    const strays = [...keys].filter((key) => !key.startsWith(lease.receipts.keyPrefix));
     await Promise.all(strays.map((key) => this.#removeStray(key)));
   }
 
@@ -43,16 +44,6 @@ export class Audit {
     const snapshot = await batcher.read([{ op: 'read', key }], BACKGROUND, lease);
     const stray = snapshot?.found[0]?.[0];
     if (stray?.lease !== lease.id || this.members.has(key)) return;
-    await batcher.submit(
-      {
-        kind: 'delete',
-        caller: BACKGROUND,
-        when: [unchanged(stray)],
-        ops: () => [{ op: 'delete', key }],
-        weight: 1,
-        optimistic: false,
-      },
-      lease,
-    );
+    await batcher.submit(deleteIfUnchanged(stray), lease);
   }
 }

@@ -3,7 +3,7 @@ import { BACKGROUND, type Operation } from '../batch/operation';
 import { unchanged } from '../store/compares';
 import type { GrantedLease, KeyValue, LeaseId, Store } from '../store/store';
 import type { LeaseContext } from './context';
-import { renew, type Renewal } from './renewal';
+import { renewCurrent, type LeaseIds, type Renewal } from './renewal';
 
 /**
  * The etcd lease that carries a `Lease`'s keys, which is replaced after each election. A leader that
@@ -30,33 +30,27 @@ export class EtcdLease {
     return this.#current.id;
   }
 
-  /** Every lease that may carry a key. */
-  get ids(): readonly LeaseId[] {
+  get ids(): LeaseIds {
     return this.#previous ? [this.id, this.#previous] : [this.id];
   }
 
-  /**
-   * One attempt to renew every lease that may carry a key.
-   *
-   * @param onPreviousGone - Called where only the previous lease has gone, with the keys left on it.
-   */
-  async renew(store: Store, failoverMs: number, onPreviousGone: () => void): Promise<Renewal> {
-    const { id, ids } = this;
+  /** See {@link renewCurrent}. */
+  renew(store: Store, failoverMs: number, onPreviousGone: () => void): Promise<Renewal> {
     this.#renewals++;
-    const renewal = await renew(store, ids, failoverMs);
-    if (renewal.is === 'renewed' || ids.length === 1) return renewal;
-    const ofCurrent = await renew(store, [id], failoverMs);
-    if (ofCurrent.is === 'renewed') {
+    return renewCurrent(store, this.ids, failoverMs, () => {
       this.#previous = undefined;
       onPreviousGone();
-    }
-    return ofCurrent;
+    });
+  }
+
+  onRenewedByStandby(): void {
+    this.#renewals++;
   }
 
   /** Called after each renewal, so that a replacement that failed is taken up again. */
   async replaceIfOlderThan(
     term: number,
-    lease: BatchLease,
+    lease: BatchLease & { readonly delegated: boolean },
     keys: () => Iterable<string>,
   ): Promise<void> {
     if (this.#replacing || (term <= this.#current.term && !this.#previous)) return;
@@ -72,7 +66,8 @@ export class EtcdLease {
           return store.grant(ttlSeconds, lease.failoverMs);
         }, valid);
         // A renewal that was sent after the grant, and without it, would vouch for it too long.
-        if (this.#renewals > renewals) return;
+        // A standby that is at work knows nothing of the new lease, and would not renew it.
+        if (!valid() || this.#renewals > renewals || lease.delegated) return;
         [this.#previous, this.#current] = [this.id, next];
       }
       const previous = this.#previous;

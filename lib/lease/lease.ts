@@ -3,16 +3,20 @@ import { Guard } from '../batch/guard';
 import { Receipts } from '../batch/receipts';
 import { Alarm } from '../clock';
 import type { GrantedLease, LeaseId, Store } from '../store/store';
+import { ActivityRecord } from './activity';
 import { Audit } from './audit';
 import type { LeaseContext } from './context';
 import { EtcdLease } from './etcd-lease';
-import type { LeaseEnd, LeaseMember } from './member';
+import { Delegation } from './heartbeat/delegation';
+import type { Delegable } from './heartbeat/heartbeat';
+import { LoopLag } from './heartbeat/loop-lag';
+import { activitiesOf, type LeaseEnd, type LeaseMember } from './member';
 import { revoke } from './revocation';
 import { timingOf, type Timing } from './timing';
 
 type State =
   | { readonly is: 'active'; readonly renewAt: number }
-  | { readonly is: 'renewing' }
+  | { readonly is: 'renewing'; readonly lag: LoopLag | undefined }
   | { readonly is: 'ended'; readonly reason: LeaseEnd };
 
 /** The timer visits every member, so deadlines that lie close together share a visit. */
@@ -20,7 +24,7 @@ const TIMER_SPACING_MS = 20;
 const RENEW_AGAIN_MS = 250;
 
 /** A lease that entries share: its members, how long it can be trusted, and its renewal. */
-export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLease {
+export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLease, Delegable {
   readonly timing: Timing;
   /** The id that it was first granted with, as it appears in keys. */
   readonly hex: string;
@@ -31,6 +35,7 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
   readonly #members = new Map<string, Member>();
   readonly #etcdLease: EtcdLease;
   readonly #audit: Audit;
+  readonly #activity: ActivityRecord;
   readonly #alarm: Alarm;
   /** How long the grant took. */
   readonly #latencyMs: number;
@@ -38,6 +43,8 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
   /** When the last grant or renewal that counted was sent. */
   #sentAt: number;
   #retired = false;
+  /** The latest, for as long as a renewal may come from it. */
+  #delegation: Delegation | undefined;
 
   constructor(context: LeaseContext, granted: GrantedLease, sentAt: number) {
     this.#context = context;
@@ -46,7 +53,9 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
     this.guard = new Guard(context.keys.internal('guard', this.hex));
     this.receipts = new Receipts(context.keys.internal('receipt', this.hex, ''));
     this.#etcdLease = new EtcdLease(context, granted);
-    this.#audit = new Audit(context, this, this.#members);
+    const place = { key: context.keys.internal('activity', this.hex), client: context.clientId };
+    this.#activity = new ActivityRecord(context.requester.store, place, this.timing);
+    this.#audit = new Audit(context, this, this.#members, place.key);
     this.#alarm = new Alarm(context.requester.clock, () => this.#onTimer());
     this.#latencyMs = this.#now() - sentAt;
     this.#sentAt = sentAt;
@@ -74,10 +83,15 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
     return this.#state.is === 'ended' ? this.#state.reason : undefined;
   }
 
+  /** Whether a standby keeps it, because the event loop is blocked. */
+  get delegated(): boolean {
+    return this.#delegation?.active === true;
+  }
+
   /** Whether a new member would have enough of the TTL left to last through the loss of a server. */
   acceptsMembers(now: number): boolean {
     const { periodMs, ttlMs } = this.timing;
-    if (this.#retired || this.ended) return false;
+    if (this.#retired || this.ended || this.delegated) return false;
     const ageMs = now - this.#sentAt;
     return (
       ageMs <= ttlMs / 2 && (this.#state.is === 'renewing' || ageMs <= periodMs + this.#latencyMs)
@@ -89,18 +103,23 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
     if (this.#state.is === 'active' && now - this.#sentAt > this.timing.ttlMs / 4) {
       this.#transition({ is: 'active', renewAt: now });
     }
+    if (this.#members.size === 0) this.#context.heartbeat.add(this);
     this.#members.set(key, member);
+    this.#alarm.keepAlive(true);
     this.#scheduleRenewal();
   }
 
   remove(key: string): void {
     this.#members.delete(key);
-    if (this.#members.size === 0) this.#alarm.cancel();
+    if (this.#members.size > 0) return;
+    this.#alarm.cancel();
+    this.#context.heartbeat.remove(this);
   }
 
-  /** Has every member's `onTimer` called no later than `at`. */
+  /** Has every member's `onTimer` called no later than `at`, and keeps the process alive till then. */
   scheduleAt(at: number): void {
-    if (!this.ended) this.#alarm.ringBy(at);
+    this.#alarm.keepAlive(true);
+    this.#ringBy(at);
   }
 
   retire(): void {
@@ -108,20 +127,45 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
   }
 
   checkExpiry(now = this.#now()): boolean {
-    if (now >= this.validUntil && !this.ended) {
+    if (this.ended) return false;
+    const delegation = this.#delegation?.leaseId === this.id ? this.#delegation : undefined;
+    const renewedAt = delegation?.renewedAt(now) ?? -Infinity;
+    if (renewedAt > this.#sentAt) {
+      this.#sentAt = renewedAt;
+      this.#etcdLease.onRenewedByStandby();
+    }
+    if (now >= this.validUntil) {
       const hadMembers = this.#members.size > 0;
-      this.end('expired');
+      this.end('expired', delegation?.explainExpiry());
       // An election gives every lease a new TTL, so etcd may keep this one for a long time yet.
       if (hadMembers) void this.revoke();
-    }
-    return !this.ended;
+    } else if (delegation?.gone) this.#endAsRevoked();
+    return this.#state.is !== 'ended';
   }
 
   onRevoked(): void {
-    if (!this.checkExpiry()) return;
-    this.end('revoked');
-    // During a replacement, some keys are on an etcd lease that still exists.
-    if (this.#etcdLease.ids.length > 1) void this.revoke();
+    if (this.checkExpiry()) this.#endAsRevoked();
+  }
+
+  delegateIfBlocked(stepMs = 0): void {
+    const { heartbeat, requester } = this.#context;
+    const now = this.#now();
+    if (!heartbeat.standby || this.delegated || !this.checkExpiry(now)) return;
+    if (!this.#missesRenewal(now, stepMs)) return;
+    const members = [...new Set(this.#members.values())];
+    // A lease that has only waiters is left to expire, which takes them out of others' way.
+    if (!members.some(({ holds }) => holds)) return;
+    const lease = {
+      ids: this.#etcdLease.ids,
+      ttlMs: this.timing.ttlMs,
+      sentAt: this.#sentAt,
+      activity: this.#activity.place,
+    };
+    const delegation = (this.#delegation = new Delegation(heartbeat.standby, lease, members, now));
+    requester.clock.defer(() => {
+      this.checkExpiry();
+      delegation.end();
+    });
   }
 
   /** Ends the lease for this client, and tells its members. etcd is told nothing. */
@@ -137,32 +181,58 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
     return revoke(this.#context.requester, this.#etcdLease.ids, this.failoverMs);
   }
 
+  #endAsRevoked(): void {
+    this.end('revoked');
+    // During a replacement, some keys are on an etcd lease that still exists.
+    if (this.#etcdLease.ids.length > 1) void this.revoke();
+  }
+
+  /** Whether a blocked event loop holds up its renewal, or will do so in a step of `stepMs`. */
+  #missesRenewal(now: number, stepMs: number): boolean {
+    const { periodMs, lateMs } = this.timing;
+    const state = this.#state;
+    const overdueMs = now - (this.#sentAt + periodMs);
+    if (stepMs > 0 && overdueMs + stepMs > periodMs / 2) return true;
+    if (overdueMs <= lateMs || state.is === 'ended') return false;
+    return (state.is === 'active' ? now - state.renewAt : (state.lag?.ms(now) ?? 0)) > lateMs;
+  }
+
   /** An ended lease never comes back. */
   #transition(next: State): void {
+    if (this.#state.is === 'renewing') this.#state.lag?.stop();
     if (!this.ended) this.#state = next;
+  }
+
+  #ringBy(at: number): void {
+    if (!this.ended) this.#alarm.ringBy(at);
   }
 
   #scheduleRenewal(): void {
     const state = this.#state;
-    this.scheduleAt(Math.min(state.is === 'active' ? state.renewAt : Infinity, this.validUntil));
+    this.#ringBy(Math.min(state.is === 'active' ? state.renewAt : Infinity, this.validUntil));
   }
 
   #onTimer(): void {
     const now = this.#now();
     if (!this.checkExpiry(now)) return;
     let next = Infinity;
-    let live = false;
+    let [live, keepAlive] = [false, false];
     for (const member of this.#members.values()) {
       next = Math.min(next, member.onTimer(now));
       live ||= member.live;
+      keepAlive ||= member.keepsProcessAlive;
     }
-    if (live && this.#state.is === 'active' && now >= this.#state.renewAt) void this.#renew();
+    this.#alarm.keepAlive(keepAlive);
+    const state = this.#state;
+    if (live && state.is === 'active' && now >= state.renewAt) void this.#renew(state.renewAt);
     if (live) this.#scheduleRenewal();
-    if (this.#members.size > 0) this.scheduleAt(Math.max(next, now + TIMER_SPACING_MS));
+    if (this.#members.size > 0) this.#ringBy(Math.max(next, now + TIMER_SPACING_MS));
   }
 
-  async #renew(): Promise<void> {
-    this.#transition({ is: 'renewing' });
+  async #renew(dueAt: number): Promise<void> {
+    const { requester, heartbeat } = this.#context;
+    const lag = heartbeat.standby && new LoopLag(requester.clock, dueAt);
+    this.#transition({ is: 'renewing', lag });
     let sentAt = 0;
     const attempt = (store: Store) => {
       sentAt = this.#now();
@@ -172,17 +242,18 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
     };
     const wanted = () => this.checkExpiry() && this.#worthRenewing();
     const renewal = await (wanted()
-      ? this.#context.requester.retryWhile(attempt, wanted).catch(() => undefined)
+      ? requester.retryWhile(attempt, wanted).catch(() => undefined)
       : undefined);
 
     // The old deadline is checked first: a late acknowledgement revives nothing.
     if (!this.checkExpiry()) return;
     if (renewal?.is === 'gone') return this.onRevoked();
-    if (renewal) this.#sentAt = sentAt;
+    if (renewal) this.#sentAt = Math.max(sentAt, this.#sentAt);
     const renewAt = renewal ? sentAt + this.timing.periodMs : this.#now() + RENEW_AGAIN_MS;
     this.#transition({ is: 'active', renewAt });
     if (this.#members.size > 0) this.#scheduleRenewal();
     if (!renewal) return;
+    if (!this.delegated) this.#delegation = undefined;
     for (const member of new Set(this.#members.values())) member.onRenewed();
     this.#maintain(renewal.term).catch(() => undefined); // The next renewal tries again.
   }
@@ -200,6 +271,8 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
 
   async #maintain(term: number): Promise<void> {
     await this.#etcdLease.replaceIfOlderThan(term, this, () => this.#members.keys());
+    const now = this.#now();
+    void this.#activity.writeIfDue(this.id, now, () => activitiesOf(this.#members, now));
     if (this.#etcdLease.ids.length === 1) await this.#audit.runIfDue();
   }
 

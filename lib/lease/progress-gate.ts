@@ -10,6 +10,7 @@ export interface Step {
 export class ProgressGate {
   readonly #stallTimeoutMs: number;
   #progressDue: number;
+  #progressAt: number | undefined;
   #steps: Set<Step> | undefined;
 
   constructor(stallTimeoutMs: number, now: number) {
@@ -19,12 +20,22 @@ export class ProgressGate {
 
   /** When the work stalls, unless it reports progress first. */
   get deadline(): number {
-    let deadline = this.#progressDue;
-    if (this.#steps) for (const step of this.#steps) deadline = Math.max(deadline, step.deadline);
-    return deadline;
+    return this.#withSteps(this.#progressDue);
+  }
+
+  /** When the work last reported progress, if it ever has. */
+  get progressAt(): number | undefined {
+    return this.#progressAt;
+  }
+
+  /** In a blocked event loop no work is idle by choice, so there the gate cannot be off. */
+  deadlineIfBlocked(since: number): number {
+    if (this.#progressDue < Infinity) return this.deadline;
+    return this.#withSteps(Math.max(since, this.#progressAt ?? since) + USUAL_STALL_TIMEOUT_MS);
   }
 
   progress(now: number): void {
+    this.#progressAt = now;
     this.#progressDue = now + this.#stallTimeoutMs;
   }
 
@@ -39,5 +50,11 @@ export class ProgressGate {
     this.#steps?.delete(step);
     this.progress(now);
     return this.deadline;
+  }
+
+  #withSteps(progressDue: number): number {
+    let deadline = progressDue;
+    if (this.#steps) for (const step of this.#steps) deadline = Math.max(deadline, step.deadline);
+    return deadline;
   }
 }

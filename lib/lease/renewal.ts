@@ -35,3 +35,24 @@ export async function renew(
   }
   return { is: 'renewed', term: proof.term };
 }
+
+/** Every etcd lease that may carry a key: the current one, and any that it is replacing. */
+export type LeaseIds = readonly [current: LeaseId, ...previous: LeaseId[]];
+
+/**
+ * One attempt to renew all of `ids`, which counts as long as the current lease exists.
+ *
+ * @param onPreviousGone - Called where only a previous lease has gone, with the keys left on it.
+ */
+export async function renewCurrent(
+  store: Store,
+  ids: LeaseIds,
+  failoverMs: number,
+  onPreviousGone?: () => void,
+): Promise<Renewal> {
+  const renewal = await renew(store, ids, failoverMs);
+  if (renewal.is === 'renewed' || ids.length === 1) return renewal;
+  const ofCurrent = await renew(store, [ids[0]], failoverMs);
+  if (ofCurrent.is === 'renewed') onPreviousGone?.();
+  return ofCurrent;
+}

@@ -7,6 +7,8 @@ export interface Timing {
   readonly validityMs: number;
   /** From one renewal to the next, and from the loss of a hold to the deletion of its entry. */
   readonly periodMs: number;
+  /** A timer that is later than this shows a blocked event loop. */
+  readonly lateMs: number;
   /** How long a silent member is waited for. It leaves time to reach another within the TTL. */
   readonly failoverMs: number;
   /** How long a release is waited for. It goes on in the background after that. */
@@ -22,6 +24,7 @@ export function timingOf(ttlMs: number): Timing {
     ttlMs,
     validityMs: ttlMs - Math.max(ttlMs / 10, 200),
     periodMs: ttlMs / 3,
+    lateMs: Math.min(ttlMs / 20, 250),
     failoverMs,
     releaseMs: failoverMs * 2.5,
   };

@@ -30,6 +30,8 @@ export interface LockConfig<Name extends LockName = LockName> extends Audience {
   readonly stallTimeoutMs: number;
   /** How long a call to a target may go without progress, where the hold itself may be idle. */
   readonly callStallMs?: number;
+  /** How long after its last progress a hold that no one awaits keeps the process alive. */
+  readonly lingerMs: number;
 }
 
 /** @internal */
@@ -51,7 +53,8 @@ export function configOf<Name extends LockName>(
   const ttlMs = Math.ceil(checkNumber('ttlMs', asked, TTL_MS) / 1000) * 1000;
   const { stallTimeoutMs = Math.max(USUAL_STALL_TIMEOUT_MS, 3 * ttlMs) } = options;
   checkNumber('stallTimeoutMs', stallTimeoutMs, { min: 1 });
-  return { emitter, context, name, names, ttlMs, stallTimeoutMs };
+  const lingerMs = options.stallTimeoutMs ?? 3 * ttlMs;
+  return { emitter, context, name, names, ttlMs, stallTimeoutMs, lingerMs };
 }
 
 /**
@@ -66,7 +69,12 @@ export function idleConfigOf(
 ): LockConfig<string> {
   const config = configOf(emitter, context, name, { ttlMs, stallTimeoutMs });
   if (stallTimeoutMs !== undefined) return config;
-  return { ...config, stallTimeoutMs: Infinity, callStallMs: config.stallTimeoutMs };
+  return {
+    ...config,
+    stallTimeoutMs: Infinity,
+    lingerMs: Infinity,
+    callStallMs: config.stallTimeoutMs,
+  };
 }
 
 /** @internal */

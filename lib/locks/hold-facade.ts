@@ -1,12 +1,13 @@
-import { inspect } from 'node:util';
+import { inspect, types } from 'node:util';
 import { checkNumber, checkOptions } from '../arguments';
 import type { LockName } from '../errors';
 import type { Hold } from './hold';
 import { HOLD_CONTROL, type HoldControl } from './hold-control';
 import { logForm } from './log-form';
+import { blockFor, type Blockable } from './steps';
 
 /** What stands behind a facade. */
-export interface HoldBackend<Name extends LockName> extends HoldControl {
+export interface HoldBackend<Name extends LockName> extends Blockable {
   readonly name: Name;
   readonly mode: Hold['mode'];
   readonly signal: AbortSignal;
@@ -63,6 +64,14 @@ export class HoldFacade<Name extends LockName> implements Hold<Name> {
       outcome,
       checkNumber('timeoutMs', options.timeoutMs, { min: 1 }),
     );
+  }
+
+  blockFor<T>(step: () => T, options: { timeoutMs: number }): T {
+    if (typeof step !== 'function' || types.isAsyncFunction(step)) {
+      throw new TypeError('blockFor takes a synchronous function. For a promise, use waitFor.');
+    }
+    checkOptions('blockFor', options, ['timeoutMs']);
+    return blockFor(this.#hold, step, checkNumber('timeoutMs', options.timeoutMs, { min: 1 }));
   }
 
   release(): Promise<void> {

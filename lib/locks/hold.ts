@@ -14,7 +14,10 @@ export interface Hold<Name extends LockName = string> extends AsyncDisposable {
   readonly held: boolean;
   /** How long the hold is good for if it is never renewed again. Zero once it has ended. */
   readonly remainingMs: number;
-  /** Says that the work has advanced. Does no I/O, never throws, and can be passed as a callback. */
+  /**
+   * Says that the work has advanced, which keeps the lock even where the event loop never turns. It
+   * waits for nothing, never throws, and can be passed as a callback.
+   */
   readonly progress: () => void;
   /** Throws `LockLostError` unless the lock is `held`. */
   throwIfLost(): void;
@@ -23,6 +26,11 @@ export interface Hold<Name extends LockName = string> extends AsyncDisposable {
    * timeout. Rejects as soon as the hold is lost.
    */
   waitFor<T>(step: PromiseLike<T>, options: { timeoutMs: number }): Promise<T>;
+  /**
+   * Runs one synchronous step that cannot report progress, allowing it `timeoutMs` in place of the
+   * stall timeout. Throws `LockLostError` where the hold is lost before the step or during it.
+   */
+  blockFor<T>(step: () => T, options: { timeoutMs: number }): T;
   /** Gives up the lock. Harmless twice or after a loss, bounded in time, and never rejects. */
   release(): Promise<void>;
   /** What another process needs to open a `FencedWriter`. A hold that cannot fence gives token 0. */

@@ -1,28 +1,22 @@
 import { onAbort, untilAborted } from '../abort';
 import { outsideCallers } from '../async-context';
 import { LockLostError, type LockName, type LossReason } from '../errors';
+import type { Activity } from '../lease/activity';
 import type { LeaseEnd } from '../lease/member';
 import { ProgressGate } from '../lease/progress-gate';
-import { LinkedList, type ListNode } from '../linked-list';
-import type { Entry, EntryOwner } from '../queue/entry';
+import type { ListNode } from '../linked-list';
+import type { Entry } from '../queue/entry';
+import type { EntryOwner } from '../queue/entry-owner';
 import { readBack } from '../queue/reads';
 import type { OpenHold } from './client-context';
 import type { LockConfig } from './config';
+import { EndListeners } from './end-listeners';
 import { announce } from './events';
 import type { Hold } from './hold';
 import { HoldFacade, type HoldBackend } from './hold-facade';
-
-type State =
-  /** `watchAt` is when to start watching the entry, until that has been done. */
-  | { readonly is: 'held'; readonly watchAt: number | undefined }
-  /** The entry stays until `leaveAt`, so that the work can stop before another holder starts. */
-  | { readonly is: 'lost'; readonly loss: LockLostError; readonly leaveAt: number }
-  /** The entry is being deleted, or has been. A release can still find that it had been removed. */
-  | {
-      readonly is: 'ended';
-      readonly loss: LockLostError | undefined;
-      readonly left: Promise<void>;
-    };
+import type { HoldState } from './hold-state';
+import { explainStall } from './stall-detail';
+import { waitFor } from './steps';
 
 /** Most holds are over before this, and never pay for a watch on their own entry. */
 const WATCH_AFTER_MS = 250;
@@ -40,10 +34,9 @@ export class LockHold<Name extends LockName = LockName>
   readonly #grantedAt: number;
   readonly #registration: ListNode<OpenHold>;
   readonly #stopListening: (() => void) | undefined;
-  #state: State;
+  #state: HoldState;
   #controller: AbortController | undefined;
-  /** Called with the loss, or with undefined after a clean release. */
-  #onEnd: LinkedList<(loss: LockLostError | undefined) => void> | undefined;
+  #listeners: EndListeners | undefined;
 
   constructor(
     config: LockConfig<Name>,
@@ -57,11 +50,11 @@ export class LockHold<Name extends LockName = LockName>
     this.facade = new HoldFacade(this);
     this.#grantedAt = this.#now();
     this.#gate = new ProgressGate(config.stallTimeoutMs, this.#grantedAt);
-    const watchAt = this.#grantedAt + WATCH_AFTER_MS;
-    this.#state = { is: 'held', watchAt };
+    this.#state = { is: 'held', phase: 'new' };
     this.#registration = config.context.register(this);
     entry.handOverTo(this);
-    entry.lease.scheduleAt(Math.min(watchAt, this.#gate.deadline));
+    entry.lease.scheduleAt(Math.min(this.#grantedAt + WATCH_AFTER_MS, this.#gate.deadline));
+    this.updateCell();
     if (signal) this.#stopListening = onAbort(signal, () => this.abort(signal.reason));
   }
 
@@ -86,6 +79,10 @@ export class LockHold<Name extends LockName = LockName>
     return this.#config.callStallMs;
   }
 
+  get keepsProcessAlive(): boolean {
+    return this.#state.is !== 'held' || this.#state.phase !== 'forgotten';
+  }
+
   /** Why it was lost, as far as has been noticed. */
   get loss(): LockLostError | undefined {
     return this.#state.is === 'held' ? undefined : this.#state.loss;
@@ -105,8 +102,10 @@ export class LockHold<Name extends LockName = LockName>
   /** Loses the hold if one of its deadlines has passed, and returns whether it is still held. */
   checkHeld(now = this.#now()): boolean {
     if (this.#state.is !== 'held' || !this.#entry.lease.checkExpiry(now)) return false;
-    if (now < this.#gate.deadline) return true;
-    this.#lose('stalled');
+    const { cell } = this.#entry;
+    if (now >= this.#stallsAt() || cell?.evicted) this.#stall(now);
+    else if (cell?.missing) this.#lose('revoked');
+    else return true;
     return false;
   }
 
@@ -121,32 +120,31 @@ export class LockHold<Name extends LockName = LockName>
 
   progress(): void {
     const now = this.#now();
-    if (this.checkHeld(now)) this.#gate.progress(now);
+    if (!this.checkHeld(now)) return;
+    this.#gate.progress(now);
+    this.updateCell();
+    if (!this.keepsProcessAlive) this.#entry.lease.scheduleAt(now);
+    this.#config.context.queues.heartbeat.onProgress(now);
   }
 
   beginStep(timeoutMs: number): () => void {
     const step = { deadline: this.#now() + timeoutMs };
     this.#gate.begin(step);
+    this.updateCell();
     this.#entry.lease.scheduleAt(step.deadline);
     return () => {
       const now = this.#now();
       if (this.checkHeld(now)) this.#entry.lease.scheduleAt(this.#gate.end(step, now));
+      this.progress();
     };
   }
 
-  async waitFor<T>(step: Promise<T>, timeoutMs: number): Promise<T> {
-    this.throwIfLost();
-    const endStep = this.beginStep(timeoutMs);
-    let stopListening: (() => void) | undefined;
-    try {
-      const lost = new Promise<never>((_, reject) => (stopListening = this.onLoss(reject)));
-      const value = await Promise.race([step, lost]);
-      this.throwIfLost();
-      return value;
-    } finally {
-      stopListening?.();
-      endStep();
-    }
+  waitFor<T>(step: Promise<T>, timeoutMs: number): Promise<T> {
+    return waitFor(this, step, timeoutMs);
+  }
+
+  beforeBlocking(timeoutMs: number): void {
+    this.#config.context.queues.heartbeat.beforeBlocking(timeoutMs);
   }
 
   async confirm(signal: AbortSignal): Promise<void> {
@@ -155,17 +153,13 @@ export class LockHold<Name extends LockName = LockName>
   }
 
   onLoss(callback: (loss: LockLostError) => void): () => void {
-    const listeners = (this.#onEnd ??= new LinkedList());
-    const node = listeners.push((loss) => loss && callback(loss));
-    return () => listeners.remove(node);
+    return (this.#listeners ??= new EndListeners()).onLoss(callback);
   }
 
   /** Resolves after a clean release, and rejects at a loss. */
   whenEnded(): Promise<void> {
-    return new Promise((resolve, reject) => {
-      if (this.loss) throw this.loss;
-      (this.#onEnd ??= new LinkedList()).push((loss) => (loss ? reject(loss) : resolve()));
-    });
+    if (this.loss) return Promise.reject(this.loss);
+    return (this.#listeners ??= new EndListeners()).whenEnded();
   }
 
   /** Aborts `signal`, and keeps the lock. */
@@ -195,15 +189,34 @@ export class LockHold<Name extends LockName = LockName>
     this.checkHeld(now);
     const state = this.#state;
     if (state.is === 'held') {
-      if (now < (state.watchAt ?? Infinity))
-        return Math.min(state.watchAt ?? Infinity, this.#gate.deadline);
-      this.#transition({ is: 'held', watchAt: undefined });
-      this.#entry.watch(this.keys);
+      const watchAt = this.#grantedAt + WATCH_AFTER_MS;
+      if (now < watchAt) return Math.min(watchAt, this.#gate.deadline);
+      const idleMs = now - (this.#gate.progressAt ?? this.#grantedAt);
+      const inUse = idleMs < this.#config.lingerMs || this.#listeners?.awaitsLoss;
+      const phase = inUse ? 'watched' : 'forgotten';
+      if (phase !== state.phase) {
+        this.#transition({ is: 'held', phase });
+        this.#entry.watch(inUse ? this.keys : []);
+      }
       return this.#gate.deadline;
     }
     if (state.is === 'lost' && now < state.leaveAt) return state.leaveAt;
     void this.release();
     return Infinity;
+  }
+
+  updateCell(): void {
+    const { cell, lease } = this.#entry;
+    const state = this.#state;
+    if (!cell || state.is === 'ended') return;
+    cell.keepUntil(state.is === 'lost' ? state.leaveAt : this.#stallsAt() + lease.timing.periodMs);
+    if (this.#gate.progressAt !== undefined) cell.markProgress(this.#gate.progressAt);
+  }
+
+  activity(now: number): Activity | undefined {
+    const { progressAt } = this.#gate;
+    const long = now - this.#grantedAt >= this.#entry.lease.timing.periodMs / 2;
+    return long && progressAt !== undefined ? { progressAt } : undefined;
   }
 
   wake(): void {
@@ -217,7 +230,10 @@ export class LockHold<Name extends LockName = LockName>
   }
 
   onLeaseEnded(reason: LeaseEnd, cause?: Error): void {
-    if (this.#state.is === 'held') this.#lose(reason, cause);
+    const { cell } = this.#entry;
+    // The heartbeat thread stops renewing for a hold that has stalled, so that came first.
+    if (this.#state.is === 'held' && cell?.evicted) this.#stall(this.#now());
+    if (this.#state.is === 'held') this.#lose(cell?.missing ? 'revoked' : reason, cause);
     void this.release();
   }
 
@@ -226,12 +242,23 @@ export class LockHold<Name extends LockName = LockName>
     if (!ahead) this.lose('revoked');
   }
 
+  #stallsAt(): number {
+    const { cell } = this.#entry;
+    return cell ? this.#gate.deadlineIfBlocked(cell.since) : this.#gate.deadline;
+  }
+
+  #stall(now: number): void {
+    const times = { grantedAt: this.#grantedAt, progressAt: this.#gate.progressAt };
+    this.#lose('stalled', explainStall(this.names, times, now));
+  }
+
   #lose(reason: LossReason, cause?: unknown): void {
     const { lease } = this.#entry;
     const loss = new LockLostError(this.name, reason, cause === undefined ? {} : { cause });
     const leaveAt = this.#now() + lease.timing.periodMs;
     lease.scheduleAt(leaveAt);
     this.#transition({ is: 'lost', loss, leaveAt });
+    this.updateCell();
   }
 
   async #leave(left: Promise<void>): Promise<void> {
@@ -240,7 +267,7 @@ export class LockHold<Name extends LockName = LockName>
     } else if ((await this.#entry.release()) === 'removed') {
       this.#transition({ is: 'ended', loss: new LockLostError(this.name, 'revoked'), left });
     } else {
-      for (const listener of this.#onEnd?.toArray() ?? []) listener(undefined);
+      this.#listeners?.tell(undefined);
       announce(this.#config, 'released', () => this.#summary());
     }
     this.#stopListening?.();
@@ -248,13 +275,13 @@ export class LockHold<Name extends LockName = LockName>
   }
 
   /** Tells of a loss once, in whichever state it first appears. */
-  #transition(next: State): void {
+  #transition(next: HoldState): void {
     const known = this.loss;
     this.#state = next;
     const { loss } = this;
     if (!loss || known) return;
     if (this.#controller) this.abort(loss);
-    for (const listener of this.#onEnd?.toArray() ?? []) listener(loss);
+    this.#listeners?.tell(loss);
     announce(this.#config, 'lost', () => ({ ...this.#summary(), error: loss }));
   }
 

@@ -14,10 +14,20 @@ class NameLimits {
   /** Two joins in one transaction would share a token, and in two they could change places. */
   readonly joining = new Limiter(1);
   callers = 0;
+  /** How many of them wait in memory for a place among the `waiters`. */
+  heldBack = 0;
   /** The entry that was in the way of the last caller to join, if one was. */
   obstacle: KeyValue | undefined;
 
   constructor(readonly name: string) {}
+}
+
+/** The limits of each client that has a caller at present. */
+const inUse = new Set<AdmissionLimits>();
+
+/** Whether any caller in this process, of whichever client, is acquiring a lock of this name. */
+export function isAwaitedInProcess(name: string): boolean {
+  return [...inUse].some((limits) => limits.callersOf(name) > 0);
 }
 
 /** The limits on how many of a client's callers are in etcd's queues, or are joining them. */
@@ -31,6 +41,7 @@ export class AdmissionLimits {
   }
 
   retain(name: string): NameLimits {
+    if (this.#byName.size === 0) inUse.add(this);
     let limits = this.#byName.get(name);
     if (!limits) this.#byName.set(name, (limits = new NameLimits(name)));
     limits.callers++;
@@ -39,6 +50,7 @@ export class AdmissionLimits {
 
   release(limits: NameLimits): void {
     if (--limits.callers === 0) this.#byName.delete(limits.name);
+    if (this.#byName.size === 0) inUse.delete(this);
   }
 }
 
@@ -76,6 +88,11 @@ export class Admission {
     return this.#names.some(({ joining }) => joining.full);
   }
 
+  /** How many callers wait in memory for the name at this place among its names. */
+  heldBackAt(index: number): number {
+    return this.#names[index]?.heldBack ?? 0;
+  }
+
   /**
    * Waits in memory for its turn at each name that has its fill of waiters. Meanwhile it counts
    * against no other name, since it is not in that queue and blocks no one there. Having had its
@@ -87,7 +104,12 @@ export class Admission {
       const [full] = remaining.splice(index, 1) as [NameLimits];
       this.waitOnlyIn([]);
       this.#heldBackBy = full;
-      await full.waiters.waitToEnter(deadline);
+      full.heldBack++;
+      try {
+        await full.waiters.waitToEnter(deadline);
+      } finally {
+        full.heldBack--;
+      }
       this.#waitsIn = [full];
     }
     for (const name of this.#names) if (!this.#waitsIn.includes(name)) name.waiters.enter();

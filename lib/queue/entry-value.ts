@@ -1,3 +1,4 @@
+import { asNumber, asString, fieldsOf } from '../lease/stored-json';
 import type { KeyValue } from '../store/store';
 import { EXCLUSIVE, SHARED, type Mode } from './mode';
 
@@ -31,17 +32,6 @@ export function encodeEntryValue(entry: EntryValue): string {
     request,
   });
 }
-
-function fieldsOf(json: string): Partial<Record<string, unknown>> {
-  try {
-    return Object(JSON.parse(json)) as Record<string, unknown>;
-  } catch {
-    return {};
-  }
-}
-
-const asString = (value: unknown) => (typeof value === 'string' ? value : undefined);
-const asNumber = (value: unknown) => (typeof value === 'number' ? value : undefined);
 
 /** An entry that cannot be read, such as one made by `etcdctl lock`, is exclusive. */
 export function entryValueOf(stored: KeyValue): EntryValue {

@@ -1,23 +1,16 @@
 import type { Batcher } from '../batch/batcher';
+import type { Activity } from '../lease/activity';
+import type { EntryCell } from '../lease/heartbeat/cells';
 import type { Lease } from '../lease/lease';
 import type { LeaseEnd, LeaseMember } from '../lease/member';
 import type { Clock } from '../clock';
 import type { Read } from '../store/store';
+import type { EntryOwner } from './entry-owner';
 import { deleteOperation, enqueueOperation, enqueueResult, releaseOperation } from './operations';
 import type { EnqueueRequest } from './operations';
 import type { QueueView } from './reads';
 import { lastedUntilRelease } from './release-check';
 import type { Watches, WatchListener } from './watches';
-
-/** Whom an entry serves: first a waiter, then a hold. */
-export interface EntryOwner {
-  /** Does whatever is due, and returns when it next needs to be called. */
-  onTimer(now: number): number;
-  /** Says that a key which the entry watches may have been deleted. */
-  wake(): void;
-  onRenewed?(): void;
-  onLeaseEnded(reason: LeaseEnd, cause?: Error): void;
-}
 
 /** What the entries of a client share. */
 export interface EntryContext {
@@ -49,6 +42,7 @@ export class Entry implements LeaseMember, WatchListener {
   #watching = NO_KEYS;
   /** Entries of the same lease that wait for this one, and so need no watch in etcd. */
   #followers: Set<Entry> | undefined;
+  #cell: EntryCell | undefined;
 
   constructor(
     private readonly context: EntryContext,
@@ -69,6 +63,19 @@ export class Entry implements LeaseMember, WatchListener {
 
   get live(): boolean {
     return this.#owner !== undefined;
+  }
+
+  get holds(): boolean {
+    return this.#owner?.updateCell !== undefined;
+  }
+
+  get keepsProcessAlive(): boolean {
+    return this.#owner?.keepsProcessAlive !== false;
+  }
+
+  /** While its lease is delegated, and afterwards where the entry was removed meanwhile. */
+  get cell(): EntryCell | undefined {
+    return this.#cell;
   }
 
   /** As an `OperationCaller`: whether anyone still waits for its reads. */
@@ -113,7 +120,7 @@ export class Entry implements LeaseMember, WatchListener {
   async read(reads: readonly Read[]): Promise<QueueView | undefined> {
     const snapshot = await this.context.batcher.read(reads, this, this.lease);
     const { token } = this;
-    if (!snapshot || token === undefined) return undefined;
+    if (!snapshot || token === undefined || this.#cell?.removed) return undefined;
     this.#readRevision = snapshot.revision;
     const present = snapshot.found.every(
       ([own], index) => own?.createRevision === token && own.key === this.keys[index],
@@ -174,6 +181,8 @@ export class Entry implements LeaseMember, WatchListener {
         };
         lasted = await lastedUntilRelease(batcher, { keys, token }, receipt, caller);
       }
+      // Where the event loop was blocked after the release, the heartbeat thread carried it out.
+      if (this.#cell?.evicted && !this.#cell.missing) lasted = true;
       // A lease that has expired here was perhaps dropped by etcd too, after the work was done.
       lease.checkExpiry();
       if (lasted !== undefined && lease.ended !== 'expired')
@@ -201,6 +210,26 @@ export class Entry implements LeaseMember, WatchListener {
 
   wake(): void {
     if (this.#state.is === 'queued') this.#owner?.wake();
+  }
+
+  activity(key: string, now: number): Activity | undefined {
+    return this.#owner?.activity?.(now, this.keys.indexOf(key));
+  }
+
+  onDelegated(cell: EntryCell): void {
+    const { validUntil, timing } = this.lease;
+    if (this.#cell) cell.inherit(this.#cell);
+    this.#cell = cell;
+    // A waiter cannot take its turn, so it stays only for as long as it would without renewals.
+    const asWaiter = Math.min(validUntil, this.unresolvedSince + timing.validityMs);
+    cell.keepUntil(this.live ? asWaiter : this.unresolvedSince);
+    this.#owner?.updateCell?.();
+  }
+
+  onReclaimed(): void {
+    this.#cell?.reclaim();
+    if (this.#cell?.removed) this.wake();
+    else this.#cell = undefined;
   }
 
   onRenewed(): void {
@@ -250,6 +279,7 @@ export class Entry implements LeaseMember, WatchListener {
     if (previous.is === 'gone') return;
     this.#state = next;
     if (next.is === 'queued') return;
+    this.#cell?.keepUntil(this.context.clock.now());
     this.watch(NO_KEYS);
     // Their reads will share the deletion's transaction, and see its effect.
     this.#wakeFollowers();

@@ -7,6 +7,7 @@ import { blockersOf, readLimitOf } from './grant-rule';
 import type { Keys } from './keys';
 import type { Mode } from './mode';
 import { deleteOperation } from './operations';
+import { QueueActivity } from './queue-activity';
 import type { QueueView } from './reads';
 
 /** A holder of a lock, or a waiter for it. */
@@ -17,12 +18,19 @@ export interface EntryInfo {
   readonly mode: 'exclusive' | 'shared' | 'semaphore';
   /** By its own machine's clock. Null for an entry made by another library. */
   readonly queuedAt: Date | null;
+  /**
+   * From `inspect`, for a long hold that has reported progress: when it last did, by its own machine's
+   * clock. It can be about a TTL behind.
+   */
+  readonly progressAt?: Date;
 }
 
 /** A lock's entries in etcd, in queue order. */
 export interface LockState {
   readonly holders: EntryInfo[];
   readonly waiters: EntryInfo[];
+  /** From `inspect`, where there are any: how many more callers wait in their clients' memory. */
+  readonly waitingInMemory?: number;
 }
 
 /** What `list` gives for each lock. */
@@ -34,7 +42,7 @@ export interface NamedLockState extends LockState {
 export const PAGE_KEYS = 10_000;
 
 /** @internal The state of one queue, from all its entries. */
-export function stateOf(entries: readonly KeyValue[]): LockState {
+export function stateOf(entries: readonly KeyValue[], activity?: QueueActivity): LockState {
   const state: LockState = { holders: [], waiters: [] };
   const ahead: Mode[] = [];
   for (const entry of entries.toSorted((a, b) => a.createRevision - b.createRevision)) {
@@ -44,14 +52,17 @@ export function stateOf(entries: readonly KeyValue[]): LockState {
       state.waiters.length === 0 &&
       blockersOf(mode, ahead.slice(-readLimitOf(mode)), (each) => each).length === 0;
     if (holds) ahead.push(mode);
+    const progressAt = activity?.progressAt(entry);
     state[holds ? 'holders' : 'waiters'].push({
       holder,
       token: entry.createRevision,
       mode: mode.is,
       queuedAt: queuedAt === undefined ? null : new Date(queuedAt),
+      ...(progressAt && { progressAt }),
     });
   }
-  return state;
+  const waitingInMemory = activity?.waitingInMemory(entries);
+  return waitingInMemory ? { ...state, waitingInMemory } : state;
 }
 
 /** @internal Looks at queues from outside them, and removes entries by force. */
@@ -62,8 +73,12 @@ export class Inspector {
     private readonly keys: Keys,
   ) {}
 
-  async inspect(name: string, options: RequestOptions): Promise<LockState> {
-    return stateOf((await this.#readQueues([name], options)).flat());
+  inspect(name: string, options: RequestOptions): Promise<LockState> {
+    const { batcher, keys } = this;
+    return this.requester.withDeadline(options, async (deadline) => {
+      const entries = (await batcher.read(this.#reads([name]), deadline))?.found.flat() ?? [];
+      return stateOf(entries, await QueueActivity.read(batcher, keys, entries, deadline));
+    });
   }
 
   async isCurrent(

@@ -1,7 +1,9 @@
+import { randomUUID } from 'node:crypto';
 import { Batcher } from '../batch/batcher';
 import { waitAtMost, type Clock } from '../clock';
 import { LockClosedError } from '../errors';
 import type { LeaseContext } from '../lease/context';
+import { Heartbeat } from '../lease/heartbeat/heartbeat';
 import type { Lease } from '../lease/lease';
 import { LeasePool } from '../lease/pool';
 import { LinkedList } from '../linked-list';
@@ -21,7 +23,9 @@ const FIRST_UNIQUE_SLOT = 1_000_000;
 
 /** One client's side of every queue under its prefix: all that its entries share. */
 export class Queues implements LeaseContext, EntryContext {
+  readonly clientId = randomUUID();
   readonly clock: Clock;
+  readonly heartbeat: Heartbeat;
   readonly batcher: Batcher;
   readonly watches: Watches;
   /** For those who follow a queue from outside it. */
@@ -39,6 +43,7 @@ export class Queues implements LeaseContext, EntryContext {
     readonly keys: Keys,
   ) {
     this.clock = requester.clock;
+    this.heartbeat = new Heartbeat(requester.store);
     this.batcher = new Batcher(requester);
     this.watches = new Watches(requester, under(keys.prefix), 'deletions');
     this.queueWatches = new Watches(requester, under(keys.prefix), 'queues');

@@ -1,6 +1,8 @@
+import type { Activity } from '../lease/activity';
 import type { Deadline } from '../requests/deadline';
 import { Admission } from './admission';
-import { Entry, type EntryOwner } from './entry';
+import { Entry } from './entry';
+import type { EntryOwner } from './entry-owner';
 import { encodeEntryValue } from './entry-value';
 import type { EnqueueStrategy } from './operations';
 import { QueueReader, type Decision, type Obstacle } from './queue-reader';
@@ -119,10 +121,12 @@ export class Waiter implements EntryOwner {
     return this.#decide(ahead);
   }
 
-  /** Gives the entry up to a hold and returns its token, unless its lease has ended meanwhile. */
+  /** Gives the entry up to a hold and returns its token, unless it has been lost meanwhile. */
   handOver(entry: Entry): number | undefined {
     this.#deadline.throwIfFailed();
-    if (!entry.lease.checkExpiry()) return undefined;
+    // The reply that granted it may have waited in a socket while the event loop was blocked.
+    entry.cell?.keepUntil(this.#queues.clock.now() + entry.lease.timing.ttlMs);
+    if (!entry.lease.checkExpiry() || entry.cell?.removed) return undefined;
     this.#entry = undefined;
     return entry.token;
   }
@@ -132,6 +136,11 @@ export class Waiter implements EntryOwner {
     this.#timeout.end();
     void this.#entry?.leave();
     this.#admission.end();
+  }
+
+  activity(_now: number, index: number): Activity | undefined {
+    const inMemory = this.#admission.heldBackAt(index);
+    return inMemory > 0 ? { inMemory } : undefined;
   }
 
   onTimer(now: number): number {

@@ -9,6 +9,7 @@ import {
 import type { OpenHold } from '../../locks/client-context';
 import { TestClock } from './clock';
 import { Database } from './database';
+import { standbyFor } from './standby';
 import { MemoryStore } from './store';
 
 export type MemoryClientOptions = Pick<LockClientOptions, 'prefix' | 'holder'>;
@@ -35,7 +36,7 @@ class InMemory extends LockClient implements MemoryClient {
   constructor(options: MemoryClientOptions) {
     const clock = new TestClock();
     const database = new Database(() => clock.now());
-    super(options, { store: new MemoryStore(database), clock });
+    super(options, { store: new MemoryStore(database, standbyFor(database)), clock });
     this.#database = database;
   }
 

@@ -9,7 +9,11 @@ interface Lease {
   readonly ttlSeconds: number;
   readonly keys: Set<string>;
   expiresAt: number;
+  /** Whether it is exempt from running out. */
+  kept?: boolean;
 }
+
+const hasRunOut = ({ expiresAt, kept }: Lease, now: number) => expiresAt <= now && !kept;
 
 /** The leases that exist, the keys on each, and when each runs out. */
 export class Leases {
@@ -32,9 +36,19 @@ export class Leases {
   /** One that has run out cannot be renewed, even before it is revoked. */
   renew(id: LeaseId): boolean {
     const lease = this.#leases.get(id);
-    if (!lease || lease.expiresAt <= this.#now()) return false;
+    if (!lease || hasRunOut(lease, this.#now())) return false;
     lease.expiresAt = this.#now() + lease.ttlSeconds * 1000;
     return true;
+  }
+
+  /** Renews it without a break, until the returned function is called. */
+  keep(id: LeaseId): () => void {
+    const lease = this.#leases.get(id);
+    if (lease && this.renew(id)) lease.kept = true;
+    return () => {
+      this.renew(id);
+      if (lease) lease.kept = false;
+    };
   }
 
   describe(id: LeaseId): LeaseState | undefined {
@@ -50,7 +64,7 @@ export class Leases {
 
   expired(): LeaseId[] {
     const now = this.#now();
-    return [...this.#leases].filter(([, lease]) => lease.expiresAt <= now).map(([id]) => id);
+    return [...this.#leases].filter(([, lease]) => hasRunOut(lease, now)).map(([id]) => id);
   }
 
   forget(id: LeaseId): void {

@@ -1,18 +1,13 @@
 import { randomUUID } from 'node:crypto';
+import type { StoreWithStandby } from '../../lease/heartbeat/heartbeat';
+import type { Standby } from '../../lease/heartbeat/standby';
 import { KEYS_PER_LEASE, StoreError } from '../../store/store';
-import type {
-  GrantedLease,
-  KeepAliveResult,
-  Hint,
-  LeaseId,
-  LeaseState,
-  Store,
-} from '../../store/store';
+import type { GrantedLease, KeepAliveResult, Hint, LeaseId, LeaseState } from '../../store/store';
 import type { Txn, TxnResult, WatchRequest } from '../../store/store';
 import type { Database } from './database';
 
 /** The store on a database in this process. It sets no timer: leases lapse at the next call. */
-export class MemoryStore implements Store {
+export class MemoryStore implements StoreWithStandby {
   readonly hosts = ['memory'];
   readonly clusterId = randomUUID();
   readonly keysPerLease = KEYS_PER_LEASE;
@@ -20,7 +15,10 @@ export class MemoryStore implements Store {
   readonly #watches = new Set<() => void>();
   #closed = false;
 
-  constructor(database: Database) {
+  constructor(
+    database: Database,
+    readonly standby?: Standby,
+  ) {
     this.#database = database;
   }
 

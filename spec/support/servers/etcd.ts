@@ -173,8 +173,8 @@ export class Etcd {
   /** The keys under `prefix`, oldest first. */
   async keys(prefix = ''): Promise<string[]> {
     const keys = await this.client.getAll().prefix(prefix).sort('Create', 'Ascend').keys();
-    // A receipt stays for as long as its client's lease, as a matter of course.
-    return keys.filter((key) => !key.includes('%%/receipt/'));
+    // A receipt or an activity record stays for as long as its client's lease, as a matter of course.
+    return keys.filter((key) => !/%%\/(receipt|activity)\//.test(key));
   }
 
   /** Counts of what clients can leave behind. Watchers and streams are summed over the members. */
