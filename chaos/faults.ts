@@ -104,6 +104,12 @@ const FAULTS: Record<Fault['kind'], (scene: Scene) => Promise<unknown>> = {
     await hinder(scene, over, { delayMs });
   },
 
+  /** It is no hindrance: the worker reports progress, so it should keep its holds. */
+  async compute({ worker, durationMs }) {
+    worker.cue({ computeMs: TTL_MS + durationMs });
+    await sleep(TTL_MS + durationMs);
+  },
+
   async 'kill worker'({ worker, durationMs }) {
     await worker.kill();
     await sleep(durationMs);

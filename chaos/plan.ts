@@ -51,4 +51,6 @@ export interface Cue {
   lingerMs?: number;
   /** Block the event loop in slices of this length, one turn apart, until the next cue. */
   sliceMs?: number;
+  /** Compute under a lock for this long, reporting progress, with no turn of the event loop. */
+  computeMs?: number;
 }

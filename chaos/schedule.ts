@@ -7,6 +7,7 @@ export const KINDS = [
   'freeze worker',
   'kill worker',
   'block event loop',
+  'compute',
   'freeze member',
   'kill member',
   'move leader',

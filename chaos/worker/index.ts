@@ -2,6 +2,7 @@
 import { inspect } from 'node:util';
 import { LockError, LockLostError } from 'etcd-fenced-lock';
 import { COUNTER_NAMES, LONG_HOLDS, PRIMITIVES, type Workload } from '../plan';
+import { computeOnCue } from './computation';
 import { client, cues, job, record, think } from './context';
 import { plainEtcd, updaterOf } from './counters';
 import { holdLong, LONG_NAMES, observeLeaders, primitives } from './primitives';
@@ -52,4 +53,5 @@ async function work(): Promise<void> {
   plainEtcd.close();
 }
 
+computeOnCue();
 void Promise.all([work(), observeLeaders()]);

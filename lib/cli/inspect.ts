@@ -8,9 +8,13 @@ import { shown, table, type Output } from './output';
 
 const COLUMNS = ['HOLDER', 'TOKEN', 'MODE', 'AGE'];
 
-/** The whole seconds since it queued, which another machine's clock may put in the future. */
+/** The whole seconds since `time`, which another machine's clock may put in the future. */
+function since(time: Date, now: number): string {
+  return formatDuration(Math.floor((now - time.getTime()) / 1000) * 1000);
+}
+
 export function ageOf({ queuedAt }: EntryInfo, now = Date.now()): string {
-  return queuedAt ? formatDuration(Math.floor((now - queuedAt.getTime()) / 1000) * 1000) : '-';
+  return queuedAt ? since(queuedAt, now) : '-';
 }
 
 function cellsOf(entry: EntryInfo, now: number): string[] {
@@ -35,17 +39,24 @@ export async function list(client: LockClient, _: Invocation, output: Output): P
 }
 
 export async function status(client: LockClient, { name }: Invocation, output: Output) {
-  const { holders, waiters } = await client.inspect(asUsage(() => checkText('NAME', name)));
+  const state = await client.inspect(asUsage(() => checkText('NAME', name)));
+  const { holders, waiters, waitingInMemory } = state;
   const now = Date.now();
+  const progressOf = ({ progressAt }: EntryInfo) =>
+    progressAt ? `${since(progressAt, now)} ago` : '';
+  const head = ['STATE', ...COLUMNS, holders.some(progressOf) ? 'PROGRESS' : ''];
   const rows = [
-    ...holders.map((entry) => ['holds', ...cellsOf(entry, now)]),
+    ...holders.map((entry) => ['holds', ...cellsOf(entry, now), progressOf(entry)]),
     ...waiters.map((entry) => ['waits', ...cellsOf(entry, now)]),
   ];
-  const text = rows.length > 0 ? table([['STATE', ...COLUMNS], ...rows]) : `${shown(name)} is free`;
+  const text = rows.length > 0 ? table([head, ...rows]) : `${shown(name)} is free`;
+  const more = waitingInMemory
+    ? `\nMore callers that wait in their clients' memory: ${waitingInMemory}`
+    : '';
   const { keys } = contextOf(client);
   const key = keys.queue(name).key.slice(0, -'/'.length);
   const hint = key === keys.prefix + name ? '' : `\nThe key to give etcdctl lock is ${shown(key)}`;
-  await output.result({ name, key, holders, waiters }, text + hint);
+  await output.result({ name, key, ...state }, text + more + hint);
 }
 
 export async function release(client: LockClient, { name, flags }: Invocation, output: Output) {

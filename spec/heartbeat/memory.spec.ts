@@ -1,4 +1,4 @@
-import { install, type InstalledClock } from '@sinonjs/fake-timers';
+import { install } from '@sinonjs/fake-timers';
 import { expect } from 'chai';
 import { Lock, LockLostError, type Hold } from '../../lib';
 import { memoryClient, type MemoryClient } from '../../lib/testing';
@@ -6,7 +6,7 @@ import { rejection } from '../support';
 import { next } from '../support/clients';
 
 describe('Long work, on a client in memory:', () => {
-  let clock: InstalledClock;
+  let clock: ReturnType<typeof install>;
   let client: MemoryClient;
   beforeEach(() => {
     clock = install({ toFake: ['setTimeout', 'clearTimeout', 'Date', 'performance'] });
