@@ -2,13 +2,14 @@ import { untilAborted } from '../abort';
 import { Alarm } from '../clock';
 import type { ClientContext } from '../locks/client-context';
 import type { QueueView } from '../queue/reads';
+import { READ_AGAIN_MS } from '../queue/watches';
 import type { Read } from '../store/store';
 
 export interface FollowOptions {
   /** Ends the iteration, which then throws the signal's reason. */
   readonly signal: AbortSignal;
   /** How long to go without a read where no change is heard of, since a watch can lose an event. */
-  readonly readAgainMs: number;
+  readonly readAgainMs?: () => number;
 }
 
 /**
@@ -18,7 +19,7 @@ export interface FollowOptions {
 export async function* followQueues(
   { requester, queues }: ClientContext,
   reads: readonly Read[],
-  { signal, readAgainMs }: FollowOptions,
+  { signal, readAgainMs = () => READ_AGAIN_MS }: FollowOptions,
 ): AsyncGenerator<QueueView, never, undefined> {
   const listener = { readRevision: 0, wake: (): void => undefined };
   const alarm = new Alarm(requester.clock, () => listener.wake());
@@ -31,8 +32,8 @@ export async function* followQueues(
       signal.throwIfAborted();
       listener.readRevision = revision;
       alarm.cancel();
-      alarm.ringBy(requester.clock.now() + readAgainMs);
       yield found;
+      alarm.ringBy(requester.clock.now() + readAgainMs());
       await untilAborted(changed, signal);
     }
   } finally {

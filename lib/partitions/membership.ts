@@ -1,15 +1,15 @@
 import { EventEmitter } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { Alarm } from '../clock';
-import { quote } from '../errors';
+import { LockUnavailableError, quote } from '../errors';
 import { acquireHold } from '../locks/acquire-hold';
 import { configOf, type LockConfig } from '../locks/config';
 import type { LockHold } from '../locks/lock-hold';
 import { SHARED } from '../queue/mode';
 import { readBack } from '../queue/reads';
-import { READ_AGAIN_MS } from '../queue/watches';
 import type { Read } from '../store/store';
 import { assign, type Assignment } from './assign';
+import { RETRY_MS } from './backoff';
 import { followQueues } from './follow';
 import type { Layout } from './layout';
 import { assignmentIn, encodeAssignment, WORKER_VALUE, workersIn } from './records';
@@ -65,8 +65,7 @@ export class Membership {
   /** Resolves once the group has no worker, and so no one to hand a partition to. */
   async untilEmpty(signal: AbortSignal): Promise<void> {
     const reads = [this.#readOf(this.#layout.workersLock)];
-    const options = { signal, readAgainMs: READ_AGAIN_MS };
-    for await (const [entries = []] of followQueues(this.#group.context, reads, options)) {
+    for await (const [entries = []] of followQueues(this.#group.context, reads, { signal })) {
       if (workersIn(entries).length === 0) return;
     }
   }
@@ -80,7 +79,10 @@ export class Membership {
     const { token, signal } = hold;
     const { partitions, workersLock, assignmentLock } = this.#layout;
     const reads = [this.#readOf(workersLock), this.#readOf(assignmentLock)];
-    const views = followQueues(this.#group.context, reads, { signal, readAgainMs: IDLE_READ_MS });
+    /** Whether the assignment in etcd, when last read, was for the workers of that read. */
+    let isCurrent = false;
+    const readAgainMs = () => (isCurrent ? IDLE_READ_MS : RETRY_MS);
+    const views = followQueues(this.#group.context, reads, { signal, readAgainMs });
     const { clock } = this.#group.context.requester;
     /** The last assignment that was read, brought up to date with the workers. */
     let next: Assignment = [];
@@ -97,13 +99,13 @@ export class Membership {
 
         const newest = assignmentIn(assignmentEntries, partitions.length);
         next = assign(partitions.length, workers.slice(0, MAX_WORKERS), newest?.assignment ?? next);
-        const isCurrent = newest !== undefined && isDeepStrictEqual(next, newest.assignment);
+        isCurrent = newest !== undefined && isDeepStrictEqual(next, newest.assignment);
         if (place > 0 && !isCurrent) {
           overdue.ringBy(clock.now() + OVERDUE_MS);
           continue;
         }
         overdue.cancel();
-        if (place === 0 && !(isCurrent && newest.token === this.#published?.token)) {
+        if (place === 0 && !(isCurrent && newest?.token === this.#published?.token)) {
           await this.#publish(next, signal);
           signal.throwIfAborted();
         }
@@ -118,10 +120,15 @@ export class Membership {
     const { assignmentLock } = this.#layout;
     // The release shares the new entry's transaction, so the others have one change to read.
     void this.#published?.release();
-    const hold = await this.#enter(assignmentLock, encodeAssignment(assignment), signal);
-    this.#published = hold;
-    // No work runs under it, so nothing needs time to stop after a loss.
-    hold.onLoss(() => void hold.release());
+    try {
+      const hold = await this.#enter(assignmentLock, encodeAssignment(assignment), signal);
+      this.#published = hold;
+      // No work runs under it, so nothing needs time to stop after a loss.
+      hold.onLoss(() => void hold.release());
+    } catch (error) {
+      // etcd is out of space. The others compute the assignment too, and a later read tries again.
+      if (!(error instanceof LockUnavailableError)) throw error;
+    }
   }
 
   /** The group's listeners hear only of partitions, so these holds have an emitter of their own. */

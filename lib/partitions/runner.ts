@@ -1,6 +1,5 @@
-import { untilAborted } from '../abort';
 import { Alarm } from '../clock';
-import { LockLostError } from '../errors';
+import { LockLostError, LockUnavailableError } from '../errors';
 import { acquireHold } from '../locks/acquire-hold';
 import type { LockConfig } from '../locks/config';
 import type { Hold } from '../locks/hold';
@@ -8,7 +7,7 @@ import type { LockHold } from '../locks/lock-hold';
 import { runUnderHold } from '../locks/run-under-hold';
 import { EXCLUSIVE } from '../queue/mode';
 import { readBack } from '../queue/reads';
-import { READ_AGAIN_MS } from '../queue/watches';
+import { Backoff, RETRY_MS } from './backoff';
 import { followQueues } from './follow';
 
 /** What a worker wants of one partition. `reason` is what `hold.signal` aborts with. */
@@ -29,9 +28,15 @@ export interface Task {
   onRefusal(error: unknown): void;
 }
 
-const FIRST_BACKOFF_MS = 100;
-/** A callback that has run for this long starts again from the first backoff. */
-const MAX_BACKOFF_MS = 30_000;
+/** How one attempt to own the partition ended. */
+type Outcome =
+  /** As the goal asked. */
+  | { readonly is: 'stopped' }
+  | { readonly is: 'exited'; readonly error: unknown }
+  /** etcd is out of space. That must not cost the worker the partitions that it has. */
+  | { readonly is: 'unavailable' };
+
+const STOPPED: Outcome = { is: 'stopped' };
 
 /** Takes one partition's lock and runs its callback, for as long as the worker should own it. */
 export class PartitionRunner {
@@ -62,27 +67,37 @@ export class PartitionRunner {
 
   async #run(): Promise<void> {
     const { clock } = this.#task.config.context.requester;
+    const backoff = new Backoff(clock);
     try {
-      for (let backoffMs = FIRST_BACKOFF_MS; this.shouldOwn();) {
-        const hold = await this.#whileOwning((signal) => this.#acquire(signal));
-        // The goal can change between the grant and this step.
-        if (!hold || hold.aborted || !this.shouldOwn()) {
-          await hold?.release();
-          continue;
+      while (this.shouldOwn()) {
+        const outcome = await this.#ownOnce(backoff);
+        if (outcome.is === 'stopped') continue;
+        const delayMs = outcome.is === 'exited' ? backoff.nextDelayMs() : RETRY_MS;
+        if (outcome.is === 'exited') {
+          this.#task.onExit(outcome.error, this.shouldOwn() ? delayMs : undefined);
         }
-        const startedAt = clock.now();
-        const exit = await this.#work(hold);
-        if (clock.now() - startedAt >= MAX_BACKOFF_MS) backoffMs = FIRST_BACKOFF_MS;
-        if (!exit) continue;
-        const delayMs = Math.round((backoffMs * (1 + Math.random())) / 2);
-        backoffMs = Math.min(2 * backoffMs, MAX_BACKOFF_MS);
-        this.#task.onExit(exit.error, this.shouldOwn() ? delayMs : undefined);
-        await this.#whileOwning((signal) => this.#sleep(delayMs, signal));
+        await this.#whileOwning((signal) => backoff.wait(delayMs, signal));
       }
     } catch (error) {
       this.#task.onRefusal(error);
     }
     this.#running = undefined;
+  }
+
+  async #ownOnce(backoff: Backoff): Promise<Outcome> {
+    let hold: LockHold<string> | undefined;
+    try {
+      hold = await this.#whileOwning((signal) => this.#acquire(signal));
+    } catch (error) {
+      if (error instanceof LockUnavailableError) return { is: 'unavailable' };
+      throw error;
+    }
+    // The goal can change between the grant and this step.
+    if (!hold || hold.aborted || !this.shouldOwn()) {
+      await hold?.release();
+      return STOPPED;
+    }
+    return await backoff.time(this.#work(hold));
   }
 
   /** Runs a step, which is aborted and gives undefined once the partition is no longer wanted. */
@@ -109,16 +124,8 @@ export class PartitionRunner {
     );
   }
 
-  async #sleep(ms: number, signal: AbortSignal): Promise<void> {
-    const { clock } = this.#task.config.context.requester;
-    let wake!: () => void;
-    const slept = new Promise<void>((resolve) => (wake = resolve));
-    const timer = clock.after(ms, wake);
-    await untilAborted(slept, signal).finally(() => timer.cancel());
-  }
-
-  /** Runs the callback and releases. Resolves to undefined where it stopped as it was asked to. */
-  async #work(hold: LockHold<string>): Promise<{ error: unknown } | undefined> {
+  /** Runs the callback, stops it when the goal says so, and releases. */
+  async #work(hold: LockHold<string>): Promise<Outcome> {
     const { config, graceMs } = this.#task;
     const { clock } = config.context.requester;
     let asked: { reason: unknown } | undefined;
@@ -150,15 +157,13 @@ export class PartitionRunner {
       () => undefined,
     );
 
-    let returnedEarly = false;
     try {
-      await runUnderHold(config, hold, async () => {
+      return await runUnderHold(config, hold, async (): Promise<Outcome> => {
         await this.#task.work(hold.facade);
-        returnedEarly = !asked;
+        return asked ? STOPPED : { is: 'exited', error: undefined };
       });
-      return (returnedEarly as boolean) ? { error: undefined } : undefined;
     } catch (error) {
-      return asked && isAbortBy(asked.reason, error) ? undefined : { error };
+      return asked && isAbortBy(asked.reason, error) ? STOPPED : { is: 'exited', error };
     } finally {
       this.#onGoal = undefined;
       waiting?.abort();
@@ -169,8 +174,7 @@ export class PartitionRunner {
   async #untilSuccessor({ name, token }: LockHold<string>, signal: AbortSignal): Promise<void> {
     const { context } = this.#task.config;
     const reads = [readBack(context.keys.queue(name), 1)];
-    const options = { signal, readAgainMs: READ_AGAIN_MS };
-    for await (const [[newest] = []] of followQueues(context, reads, options)) {
+    for await (const [[newest] = []] of followQueues(context, reads, { signal })) {
       if (newest && newest.createRevision > token) return;
     }
   }

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { LockLostError, LockUnavailableError, type LockClientOptions } from '../../lib';
 import { rejection, startProxy, until, useEtcd, useServer } from '../support';
-import { useClients } from '../support/clients';
+import { next, useClients } from '../support/clients';
 import { useTeam } from './team';
 
 describe('Partitions, under faults', () => {
@@ -69,6 +69,28 @@ describe('Partitions, under faults', () => {
     cutOff();
     await a.leave();
     expect(team().terms.filter(({ running }) => running)).to.eql([]);
+  });
+
+  it('keeps its partitions while etcd is out of space, and takes the rest afterwards', async () => {
+    const [a, b] = [join('a'), join('b')];
+    await team().settled(12, 'a', 'b');
+    const { maintenance, cluster } = etcd.client;
+    const memberID = (await cluster.memberList({})).members[0]!.ID;
+    const alarm = (action: 'Activate' | 'Deactivate') =>
+      maintenance.alarm({ action, memberID, alarm: 'Nospace' });
+    const share = team().owners('b');
+    const { stopped } = await team().during(async () => {
+      await alarm('Activate');
+      try {
+        const refused = next(a!.partitions, 'failed');
+        await b!.leave();
+        expect((await refused).error).to.be.instanceOf(LockUnavailableError);
+      } finally {
+        await alarm('Deactivate');
+      }
+      await team().settled(12, 'a');
+    });
+    expect(stopped).to.have.members(share);
   });
 
   it('rejects where etcd has never answered', async () => {
