@@ -32,6 +32,7 @@ const RUN = {
   'leave-running': toggle,
   holder: text,
 };
+const RUNS = { limit: text, retry: text };
 const RELEASE = { token: text };
 const SERVE = { host: text, port: text, 'bearer-token-file': text };
 
@@ -39,6 +40,7 @@ const SYNTAX = {
   run: { form: 'run NAME -- COMMAND…', names: 1, own: RUN },
   list: { form: 'list', names: 0, own: {} },
   status: { form: 'status NAME', names: 1, own: {} },
+  runs: { form: 'runs NAME', names: 1, own: RUNS },
   release: { form: 'release NAME --token N', names: 1, own: RELEASE },
   serve: { form: 'serve', names: 0, own: SERVE },
 };
@@ -46,7 +48,7 @@ const SYNTAX = {
 const parse = (args: readonly string[]) =>
   parseArgs({
     args: [...args],
-    options: { ...COMMON, ...RUN, ...RELEASE, ...SERVE },
+    options: { ...COMMON, ...RUN, ...RUNS, ...RELEASE, ...SERVE },
     allowPositionals: true,
     tokens: true,
   });

@@ -3,6 +3,7 @@ export const HELP = `Distributed locks on etcd, with fencing tokens.
 Usage: etcd-fenced-lock run NAME [flags] -- COMMAND…   Run a command while holding a lock
        etcd-fenced-lock list                           Show every lock that is held
        etcd-fenced-lock status NAME                    Show a lock's holders and waiters
+       etcd-fenced-lock runs NAME [flags]              Show the runs of a schedule or of --once
        etcd-fenced-lock release NAME --token N         Remove one entry by force
        etcd-fenced-lock serve [flags]                  Serve the HTTP API
 
@@ -17,6 +18,10 @@ run gives the command FENCING_TOKEN and LOCK_NAME, and stops it if the lock is l
   --kill-after TIME         From SIGTERM to SIGKILL after a loss, at most (5% of the TTL)
   --leave-running           Do not end the command's background processes
   --holder TEXT             The name that others see (hostname:pid)
+
+runs
+  --limit N                 How many of the newest runs to show (20)
+  --retry ID                Have a schedule's failed or skipped run made again
 
 serve
   --host ADDRESS            Any but loopback needs a bearer token (127.0.0.1)

@@ -103,7 +103,12 @@ export const Lock = class Lock<Name extends LockName> extends LockEmitter {
     options: OnceOptions = {},
   ): Promise<OnceResult<Awaited<T>>> {
     checkType('The callback of runOnce', fn, 'function');
-    const job = { runId, fn: (hold: LockHold) => fn(hold.facade), options };
+    const job = {
+      runId,
+      fn: (hold: LockHold) => fn(hold.facade),
+      options,
+      reentrant: this.#reentrant,
+    };
     return await runOnce(this.#config, job, (work, wait) => this.#run(work, EXCLUSIVE, wait));
   }
 

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import {
   Lock,
   WriteUnknownError,
+  type Hold,
   type LockClient,
   type LockClientOptions,
   type LockName,
@@ -204,6 +205,28 @@ describe('runOnce', () => {
         Promise.all([lock.runOnce('jan', job), lock.runOnce('jan', job)]),
       );
       expect(both).to.eql([RAN, SKIPPED]);
+    });
+
+    it('rejects both calls, and nothing else, where the hold is lost during the first', async () => {
+      const client = clients.connect();
+      const lock = reentrant(client, 'a');
+      const lose = (hold: Hold<any>) =>
+        Promise.all([client.forceRelease('a', hold.token), once(hold.signal, 'abort')]);
+      let both!: Promise<any[]>;
+      const start = () =>
+        Promise.all([lose, job].map((fn) => rejection(lock.runOnce('jan', fn as never))));
+      await rejection(lock.withLock(() => (both = start())));
+      expect((await both).map(({ reason }) => reason)).to.eql(['revoked', 'revoked']);
+    });
+
+    it('refuses a run that is nested in itself', async () => {
+      const lock = reentrant(clients.connect(), 'a');
+      const error = await rejection(lock.runOnce('jan', () => lock.runOnce('jan', job)));
+      expect(`${error}`).to.match(/^RangeError.*same run id/);
+      expect(await lock.runOnce('jan', () => lock.runOnce('feb', job))).to.eql({
+        ran: true,
+        value: RAN,
+      });
     });
   });
 

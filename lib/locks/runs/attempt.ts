@@ -25,7 +25,11 @@ const ENDING_TIMEOUT_MS = 10_000;
 
 function describeError(error: unknown): string {
   if (typeof error === 'string') return error.slice(0, MAX_ERROR_LENGTH);
-  return describeError(error instanceof Error ? String(error) : inspect(error));
+  if (!(error instanceof Error)) return describeError(inspect(error));
+  if (error.message) return describeError(String(error));
+  // Without a message, its fields say what happened: a system error's code, or a command's status.
+  const fields = Object.entries(error).filter(([, value]) => value !== undefined);
+  return describeError(`${error.name} ${inspect(Object.fromEntries(fields))}`);
 }
 
 /** One attempt at a run, under a hold. It keeps the run's records from its start to its ending. */

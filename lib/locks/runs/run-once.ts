@@ -1,6 +1,7 @@
 import { checkNumber, checkText } from '../../arguments';
+import { AsyncScopes } from '../../async-context';
 import { DAY_MS } from '../../clock';
-import { LockLostError } from '../../errors';
+import { LockLostError, quote } from '../../errors';
 import { checkWaitOptions, WAIT_OPTIONS, type WaitOptions } from '../call-options';
 import type { LockConfig } from '../config';
 import { announce } from '../events';
@@ -23,7 +24,17 @@ export type OnceResult<T> = { readonly ran: true; readonly value: T } | { readon
 /** Calls that share a reentrant hold do not exclude each other, so those of one run take turns here. */
 const lastCalls = new WeakMap<LockHold, Map<string, Promise<unknown>>>();
 
-function inTurn<T>(hold: LockHold, recordKey: string, call: () => Promise<T>): Promise<T> {
+const turns = new AsyncScopes<{ readonly hold: LockHold; readonly recordKey: string }>();
+
+function inTurn<T>(hold: LockHold, recordKey: string, work: () => Promise<T>): Promise<T> {
+  if (turns.enclosing().some((turn) => turn.hold === hold && turn.recordKey === recordKey)) {
+    throw new RangeError(
+      `A runOnce of lock ${quote(hold.name)} is nested in another with the same run id, and would ` +
+        'wait for it for ever. Give it an id of its own.',
+    );
+  }
+  const turn = { hold, recordKey };
+  const call = () => turns.run(turn, work).finally(() => turns.close(turn));
   const byKey = lastCalls.get(hold) ?? new Map<string, Promise<unknown>>();
   lastCalls.set(hold, byKey);
   const result = (byKey.get(recordKey)?.then(call, call) ?? call()).finally(() => {
@@ -61,10 +72,18 @@ async function waitLeftAfterLookup(
   }
 }
 
+/** @internal */
+export interface OnceCall<T> {
+  readonly runId: string;
+  readonly fn: (hold: LockHold) => T;
+  readonly options: OnceOptions;
+  readonly reentrant: boolean;
+}
+
 /** @internal Runs a job through `withLock`, unless it is on record, and records it before the release. */
 export async function runOnce<T>(
   config: LockConfig,
-  { runId, fn, options }: { runId: string; fn: (hold: LockHold) => T; options: OnceOptions },
+  { runId, fn, options, reentrant }: OnceCall<T>,
   withLock: (work: (hold: LockHold) => Promise<unknown>, wait: WaitOptions) => Promise<unknown>,
 ): Promise<OnceResult<Awaited<T>>> {
   checkText('runId', runId);
@@ -92,7 +111,7 @@ export async function runOnce<T>(
   };
 
   const [ending] = await Promise.allSettled([
-    withLock((hold) => inTurn(hold, run.success, () => work(hold)), wait),
+    withLock(reentrant ? (hold) => inTurn(hold, run.success, () => work(hold)) : work, wait),
   ]);
   if (result && (!result.ran || (await attempt?.recorded()))) return result;
   throw ending.status === 'rejected' ? ending.reason : new LockLostError(config.name, 'released');
