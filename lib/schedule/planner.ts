@@ -1,5 +1,4 @@
-import type { AttemptRecord } from '../locks/runs/record-formats';
-import { NO_RECORD } from '../locks/runs/run-records';
+import { NO_RECORD, type RecordChange } from '../locks/runs/run-records';
 import { planDueTimes, type Plan, type Skip } from './catch-up';
 import { DueTimes, isSameTiming, runIdOf } from './due-times';
 import { nextAttemptAt } from './owed-run';
@@ -138,13 +137,21 @@ export class Planner {
     const { context, names, keepMs } = this.config;
     const { runRecords } = context;
     const skippedThrough = through === undefined ? undefined : runIdOf(through);
-    const skip: AttemptRecord = { state: 'skipped', attempts: 0, skippedThrough };
-    await runRecords.update(
-      runRecords.keysOf(names, runIdOf(dueAt)),
-      NO_RECORD,
-      (record) => (record ? undefined : skip),
-      { keepMs, signal: this.signal },
-    );
+    // A replica that planned earlier may have recorded a shorter series from the same due time.
+    const skip: RecordChange = (record) =>
+      !record ||
+      (record.state === 'skipped' && (record.skippedThrough ?? '') < (skippedThrough ?? ''))
+        ? { state: 'skipped', attempts: 0, skippedThrough }
+        : undefined;
+    const keys = runRecords.keysOf(names, runIdOf(dueAt));
+    const { status } = await runRecords.update(keys, NO_RECORD, skip, {
+      keepMs,
+      signal: this.signal,
+    });
+    // Where the first run of a series has been made, the series starts with the next.
+    if (status.attempt?.state !== 'skipped' && through !== undefined && dueAt < through) {
+      await this.#recordSkip({ dueAt: this.#dueTimes.after(dueAt), through });
+    }
   }
 
   /** When this call of `run` started. */

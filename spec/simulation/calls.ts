@@ -10,6 +10,7 @@ import { runOnce } from './once';
 import { workOnPartitions } from './partitions';
 import type { CallPlan } from './plan';
 import type { Process } from './process';
+import { runSchedule } from './schedule';
 import { work, WORK_ERROR } from './work';
 import type { World } from './world';
 
@@ -178,4 +179,5 @@ const FORMS: Record<CallPlan['form'], (call: Call) => Promise<unknown>> = {
   election: campaign,
   observe,
   partitions: workOnPartitions,
+  schedule: runSchedule,
 };

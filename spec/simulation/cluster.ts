@@ -30,6 +30,8 @@ export class Cluster {
   cause: Request | 'expiry' | 'operator' = 'expiry';
   /** For each key, when the latest request that deleted it, or would have, was sent. */
   readonly cleanedUpAt = new Map<string, number>();
+  /** The leases that the stopwatch's key has been on. All clients share it, and any may move it. */
+  readonly stopwatchLeases = new Set<LeaseId>();
   fullUntil = 0;
   readonly #owners = new Map<LeaseId, Process>();
 
@@ -38,6 +40,8 @@ export class Cluster {
     private readonly maxTxnOps: number,
   ) {
     this.database = new Database(() => scheduler.now);
+    const stopwatch = { key: 'locks/%%/once-stopwatch/reading', puts: true };
+    this.database.watch(stopwatch, ({ row }) => this.stopwatchLeases.add(row.lease));
   }
 
   /** Whether etcd has been out of space at any time since `time`, and so refused the guard. */

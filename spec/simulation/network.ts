@@ -238,7 +238,8 @@ export class Network implements Store {
   }
 
   #checkOwn(lease: LeaseId): void {
-    if (this.world.cluster.ownerOf(lease) === this.process) return;
+    const { cluster } = this.world;
+    if (cluster.ownerOf(lease) === this.process || cluster.stopwatchLeases.has(lease)) return;
     this.world.referee.fail('5: a caller touches only its own entry', `another's lease ${lease}`);
   }
 }

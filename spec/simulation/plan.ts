@@ -24,7 +24,7 @@ const work = fc.record({
 const call = fc.record({
   form: among(
     ...(['withLock', 'withLock', 'withLock', 'acquire', 'try', 'reentrant', 'once'] as const),
-    ...(['withPermit', 'tryPermit', 'election', 'observe', 'partitions'] as const),
+    ...(['withPermit', 'tryPermit', 'election', 'observe', 'partitions', 'schedule'] as const),
   ),
   process,
   at: moment,
@@ -65,7 +65,16 @@ export const plans = fc.record({
   /** After this the network heals, so that every schedule can end. */
   noisyMs: among(2500, 7000, 20_000),
   /** Most calls take this form, so that its callers meet each other. */
-  focus: among(undefined, undefined, 'withLock', 'withPermit', 'election', 'partitions', 'once'),
+  focus: among(
+    undefined,
+    undefined,
+    'withLock',
+    'withPermit',
+    'election',
+    'partitions',
+    'once',
+    'schedule',
+  ),
   /** A long hold keeps the first call's lease alive, with whatever is left on it. */
   anchor: among(false, false, false, false, true),
   /** Gives the first call more callers than fit one queue, or more names than fit one transaction. */

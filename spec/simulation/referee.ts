@@ -17,6 +17,7 @@ export type Rule =
   | 'one leader for each token'
   | 'partitions are spread evenly'
   | 'a recorded run never runs again'
+  | 'a due run is done once, failed or skipped'
   | 'a nested call joins its hold';
 
 export interface Violation {

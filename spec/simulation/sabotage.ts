@@ -97,6 +97,13 @@ export const SABOTAGES: Record<string, Sabotage> = {
       return () => void (Watches.prototype.add = original);
     },
   },
+  'attempt-condition': {
+    breaks: 'a due run is done once, failed or skipped',
+    txn: (txn) =>
+      txn.success.some((op) => op.op === 'put' && op.key.includes('/once-attempt/'))
+        ? { ...txn, when: [] }
+        : txn,
+  },
   'record-condition': {
     breaks: 'a recorded run never runs again',
     txn: (txn) =>

@@ -31,6 +31,7 @@ describe('the simulation', function () {
         ...['run', 'skipped run', 'further term', 'observed leader'],
         ...['keepalive of a replaced leader', 'moved entry', 'suspend', 'nested call after a loss'],
         ...['moved partition', 'exited partition', 'settled group of 3'],
+        ...['scheduled run', 'failed record', 'skipped record', 'interrupted record'],
         ...['hold stalled', 'hold expired', 'hold revoked', 'hold closed'],
       ]);
     });
