@@ -32,6 +32,9 @@ interface Sample extends StopwatchTime {
 /** A sample that took longer, as across a pause, could make a true clock seem wrong. */
 const MAX_SAMPLE_MS = (TOLERANCE_MS * 2) / 3;
 
+/** How far a monotonic clock may be out, as a share of the time that it measures. */
+const MAX_DRIFT = 0.1;
+
 /** What `time`, read at the version `then`, is after the corrections that have been made since. */
 export function corrected(time: number, then: ClockVersion, now: ClockVersion): number {
   if (then.id === now.id) return time + now.correctionMs - then.correctionMs;
@@ -116,11 +119,12 @@ export class SharedClock {
     const last = this.#lastGood;
     if (!value || last?.version.id !== id) return own;
     const then = corrected(last.time, last.version, { ...value, id });
-    const carriedMs = Math.round(then + sample.monotonic - last.monotonic - stopwatchMs);
+    const passedMs = sample.monotonic - last.monotonic;
+    const carriedMs = Math.round(then + passedMs - stopwatchMs);
     const sawLostTime = sample.epoch !== value.epoch || carriedMs > value.offsetMs + TOLERANCE_MS;
     if (!sawLostTime) return own;
-    const offsetMs = agree(own.offsetMs, carriedMs) ? own.offsetMs : carriedMs;
-    return { ...own, offsetMs, sawLostTime };
+    const isPlausible = Math.abs(own.offsetMs - carriedMs) <= TOLERANCE_MS + passedMs * MAX_DRIFT;
+    return { ...own, offsetMs: isPlausible ? own.offsetMs : carriedMs, sawLostTime };
   }
 
   #timeOf(id: number, { offsetMs, correctionMs, epoch }: Agreement, sample: Sample): SharedTime {

@@ -74,6 +74,7 @@ export const plans = fc.record({
     'partitions',
     'once',
     'schedule',
+    'reentrant',
   ),
   /** A long hold keeps the first call's lease alive, with whatever is left on it. */
   anchor: among(false, false, false, false, true),
