@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { Alarm } from '../clock';
 import { LockUnavailableError, quote } from '../errors';
 import { acquireHold } from '../locks/acquire-hold';
-import { configOf, type LockConfig } from '../locks/config';
+import { idleConfigOf, type LockConfig } from '../locks/config';
 import type { LockHold } from '../locks/lock-hold';
 import { SHARED } from '../queue/mode';
 import { readBack } from '../queue/reads';
@@ -134,7 +134,7 @@ export class Membership {
   /** The group's listeners hear only of partitions, so these holds have an emitter of their own. */
   #enter(name: string, value: string, signal: AbortSignal): Promise<LockHold> {
     const { context, ttlMs } = this.#group;
-    const config = configOf(new EventEmitter(), context, name, { ttlMs, stallTimeoutMs: Infinity });
+    const config = idleConfigOf(new EventEmitter(), context, name, { ttlMs });
     return context.requester.retryThroughOutages(() =>
       acquireHold(config, SHARED, { signal, value }),
     );

@@ -2,7 +2,7 @@ import { inspect } from 'node:util';
 import { checkNumber, checkOptions, checkSignal, checkType } from '../arguments';
 import { LockLostError, quote } from '../errors';
 import { contextOf, type LockClient } from '../locks/client';
-import { configOf, LEASE_OPTIONS, logConfig } from '../locks/config';
+import { idleConfigOf, LEASE_OPTIONS, logConfig } from '../locks/config';
 import type { LeaseOptions, LockConfig } from '../locks/config';
 import { callListeners, limitEvents, LOCK_EVENTS, LockEmitter } from '../locks/events';
 import type { LockEvents } from '../locks/events';
@@ -56,6 +56,7 @@ export class Partitions<Partition extends number | string = number> extends Lock
 > {
   readonly #config: LockConfig<string>;
   readonly #layout: Layout<Partition>;
+  readonly #leaseOptions: LeaseOptions;
   readonly #graceMs: number;
   #warned = false;
 
@@ -63,9 +64,10 @@ export class Partitions<Partition extends number | string = number> extends Lock
   constructor(client: LockClient, name: string, options: PartitionsOptions<Partition>) {
     super();
     checkOptions('Partitions', options, OPTIONS);
-    const { ttlMs, stallTimeoutMs = Infinity, graceMs = 300_000 } = options;
+    const { ttlMs, stallTimeoutMs, graceMs = 300_000 } = options;
     this.#layout = layoutOf(name, options) as Layout<Partition>;
-    this.#config = configOf(this, contextOf(client), name, { ttlMs, stallTimeoutMs });
+    this.#leaseOptions = { ttlMs, stallTimeoutMs };
+    this.#config = idleConfigOf(this, contextOf(client), name, this.#leaseOptions);
     this.#graceMs = checkNumber('graceMs', graceMs, { min: 0 });
   }
 
@@ -88,7 +90,12 @@ export class Partitions<Partition extends number | string = number> extends Lock
     const group = this.#config;
     group.context.queues.throwIfClosing();
     const worker = new Worker(group, this.#layout, (partition) => ({
-      config: configOf(this, group.context, lockNameOf(group.name, partition), group),
+      config: idleConfigOf(
+        this,
+        group.context,
+        lockNameOf(group.name, partition),
+        this.#leaseOptions,
+      ),
       graceMs: this.#graceMs,
       work: (hold) => fn(hold, partition),
       onExit: (error, restartInMs) => this.#report({ partition, error, restartInMs }),

@@ -4,10 +4,12 @@ import { inspect } from 'node:util';
 import { install } from '@sinonjs/fake-timers';
 import { expect } from 'chai';
 import { LockClosedError, LockLostError, PartitionMovedError, Partitions } from '../../lib';
+import { FencedWriter, type Target } from '../../lib';
 import { MAX_PARTITIONS } from '../../lib/partitions/layout';
 import { MAX_WORKERS } from '../../lib/partitions/membership';
 import { memoryClient, type MemoryClient } from '../../lib/testing';
 import { rejection, until } from '../support';
+import { aborted } from '../support/clients';
 import { idle, useTeam } from './team';
 
 describe('Partitions, on memoryClient()', () => {
@@ -154,6 +156,18 @@ describe('Partitions, on memoryClient()', () => {
       expect(
         team().exits.map(({ partition, error }) => [partition, (error as LockLostError).reason]),
       ).to.eql([['strict', 'stalled']]);
+    }));
+
+  it('ends a call to a silent target, although the partition may be idle', () =>
+    withFakeTimers(async (tick) => {
+      const silent: Target<string> = {
+        open: (_, { signal }) => aborted(signal).then((reason) => Promise.reject(reason)),
+      };
+      team().join('a', client, { count: 1 }, (hold) => FencedWriter.open(hold, silent));
+      await tick(290_000);
+      expect(team().exits).to.eql([]);
+      await tick(20_000);
+      expect(team().exits).to.have.length(1);
     }));
 
   it('warns of a failing callback where no one listens', async () => {
