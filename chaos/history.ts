@@ -1,3 +1,4 @@
+import type { RunInfo } from '../lib';
 import type { Counter, Workload } from './plan';
 
 /** Milliseconds on the machine's monotonic clock, which all its processes share. */
@@ -51,6 +52,14 @@ interface Facts {
   /** `once` said that this run was recorded. */
   recorded: { runId: string; token: number };
   skipped: { runId: string };
+  /** The schedule's job was called, and it got to its end. */
+  attempt: { runId: string; token: number };
+  completed: { runId: string; token: number };
+  /** The schedule's records, once every run that was due by `through` should be over. */
+  runs: {
+    through: string;
+    runs: Pick<RunInfo, 'id' | 'state' | 'token' | 'attempts' | 'skippedThrough'>[];
+  };
 }
 
 export type Fact = { [Is in keyof Facts]: { is: Is } & Facts[Is] }[keyof Facts];

@@ -27,8 +27,16 @@ export const PRIMITIVES = [
   'reentrant',
   'election',
   'once',
+  'schedule',
 ] as const;
 export type Primitive = (typeof PRIMITIVES)[number];
+
+/** The schedule that every worker takes part in. */
+export const SCHEDULE = {
+  name: 'schedule',
+  periodMs: 1000,
+  options: { cron: '* * * * * *', attempts: 2, backoffMs: 200 },
+};
 
 /** Every worker runs all of these at once, so that each fault hits both arms. */
 export const WORKLOADS: readonly Workload[] = [...COUNTER_NAMES, ...PRIMITIVES];

@@ -2,6 +2,7 @@ import { cpus } from 'node:os';
 import { startEtcd, tempDir, until } from '../spec/support';
 import { idleIn } from './check/liveness';
 import { inflict, type Stage } from './faults';
+import { finishSchedule } from './finish-schedule';
 import { type Event, now, stamp } from './history';
 import { type Counter, COUNTER_NAMES, MEMBERS, RESUME_LIMIT_MS, WORKERS } from './plan';
 import { startProbing } from './probe';
@@ -59,6 +60,7 @@ export async function runChaos(history: Event[], options: RunOptions): Promise<v
     await play({ etcd, workers, history }, options);
 
     await Promise.all(workers.map((worker) => worker.finish()));
+    await finishSchedule(etcd.hosts, history);
     for (const counter of COUNTER_NAMES) {
       history.push(stamp({ is: 'final', counter, id: await storeOf(counter).read() }));
     }

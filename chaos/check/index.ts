@@ -4,6 +4,7 @@ import { checkHolds } from './holds';
 import { checkLeaders, checkOnce } from './jobs';
 import { checkLiveness } from './liveness';
 import { needlessLosses } from './losses';
+import { checkScheduledRuns } from './scheduled-runs';
 import { checkUpdates, type Tally } from './updates';
 import { type Violation, violationsOf } from './violation';
 
@@ -33,6 +34,7 @@ export function check(history: History): Verdict {
       ...holds.violations,
       ...checkLeaders(history),
       ...checkOnce(history),
+      ...checkScheduledRuns(history),
       ...liveness.violations,
       ...violationsOf('the unfenced arm loses updates', blind ? ['so this run shows nothing'] : []),
     ],

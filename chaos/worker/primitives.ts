@@ -6,6 +6,7 @@ import type { Hold, LockName } from 'etcd-fenced-lock';
 import { now } from '../history';
 import { LONG_HOLDS, LONG_TTL_MS, PERMITS, type Primitive } from '../plan';
 import { client, dwell, job, LEASE, patience, record, think, witness } from './context';
+import { takePartInSchedule } from './scheduled-job';
 
 const ACCOUNTS = 4;
 /** The workers' cron fires this often, and each of them tries to run each firing. */
@@ -48,6 +49,8 @@ export const primitives: Record<Primitive, () => Promise<unknown>> = {
       record({ is: 'leader', leader: job.worker, token: hold.token });
       return witness(hold, 'exclusive');
     }),
+
+  schedule: takePartInSchedule,
 
   async once() {
     const firing = Math.ceil(now() / CRON_MS);
