@@ -97,12 +97,10 @@ export const SABOTAGES: Record<string, Sabotage> = {
       return () => void (Watches.prototype.add = original);
     },
   },
-  'attempt-condition': {
+  'skip-record': {
     breaks: 'a due run is done once, failed or skipped',
-    txn: (txn) =>
-      txn.success.some((op) => op.op === 'put' && op.key.includes('/once-attempt/'))
-        ? { ...txn, when: [] }
-        : txn,
+    skips: ({ success }) =>
+      success.some((op) => op.op === 'put' && String(op.value).includes('"skipped"')),
   },
   'record-condition': {
     breaks: 'a recorded run never runs again',
