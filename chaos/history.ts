@@ -45,6 +45,8 @@ interface Facts {
   write: { counter: Counter; token: number; id: string; parent: string };
   answer: { counter: Counter; id: string; answer: Answer };
   final: { counter: Counter; id: string };
+  /** The partitions that the worker is at work on, and has not been asked to give up. */
+  share: { worker: string; partitions: readonly number[] };
   /** Who leads with this token, by its own account or an observer's. */
   leader: { leader: string; token: number };
   /** The callback of `once` was called. */

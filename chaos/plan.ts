@@ -42,7 +42,10 @@ export const SCHEDULE = {
 export const WORKLOADS: readonly Workload[] = [...COUNTER_NAMES, ...PRIMITIVES];
 /** Holds that are kept for as long as their worker lives, so no one expects them to complete. */
 export const LONG_HOLDS = 'long holds';
-export type Workload = Counter | Primitive | typeof LONG_HOLDS;
+/** A group that every worker is in for as long as it lives. */
+export const PARTITIONS = 'partitions';
+export const PARTITION_COUNT = 10;
+export type Workload = Counter | Primitive | typeof LONG_HOLDS | typeof PARTITIONS;
 
 /** A worker's command line. */
 export interface Job {

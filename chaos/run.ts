@@ -1,6 +1,7 @@
 import { cpus } from 'node:os';
 import { startEtcd, tempDir, until } from '../spec/support';
 import { idleIn } from './check/liveness';
+import { spreadsIn } from './check/partitions';
 import { inflict, type Stage } from './faults';
 import { finishSchedule } from './finish-schedule';
 import { type Event, now, stamp } from './history';
@@ -17,10 +18,10 @@ export interface RunOptions {
   log(line: string): void;
 }
 
-/** Whether every worker completes every workload again. */
+/** Whether every worker completes every workload again, and has its share of the partitions. */
 function resumes(history: Event[]): Promise<boolean> {
   const from = history.push(stamp({ is: 'healed' })) - 1;
-  const resumed = () => idleIn(history.slice(from)).length === 0;
+  const resumed = () => idleIn(history.slice(from)).length === 0 && spreadsIn(history.slice(from));
   return until(resumed, { timeoutMs: RESUME_LIMIT_MS, intervalMs: 100 }).catch(() => false);
 }
 

@@ -5,6 +5,7 @@ import { checkLeaders, checkOnce } from './jobs';
 import { checkLiveness } from './liveness';
 import { needlessLosses } from './losses';
 import { checkScheduledRuns } from './scheduled-runs';
+import { checkPartitions } from './partitions';
 import { checkUpdates, type Tally } from './updates';
 import { type Violation, violationsOf } from './violation';
 
@@ -35,6 +36,7 @@ export function check(history: History): Verdict {
       ...checkLeaders(history),
       ...checkOnce(history),
       ...checkScheduledRuns(history),
+      ...checkPartitions(history),
       ...liveness.violations,
       ...violationsOf('the unfenced arm loses updates', blind ? ['so this run shows nothing'] : []),
     ],

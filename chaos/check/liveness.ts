@@ -22,7 +22,7 @@ export const idleIn = (calm: History) =>
   completions(calm).filter(({ afterMs }) => afterMs === Infinity);
 
 /** The stretches from each healing to the next fault. */
-function calmsOf(history: History): History[] {
+export function calmsOf(history: History): History[] {
   const calms: Event[][] = [];
   let calm: Event[] | undefined;
   for (const event of history) {

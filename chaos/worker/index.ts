@@ -1,10 +1,11 @@
 // A worker process. It runs every workload in a loop, and prints what it sees as JSON lines.
 import { inspect } from 'node:util';
 import { LockError, LockLostError } from 'etcd-fenced-lock';
-import { COUNTER_NAMES, LONG_HOLDS, PRIMITIVES, type Workload } from '../plan';
+import { COUNTER_NAMES, LONG_HOLDS, PARTITIONS, PRIMITIVES, type Workload } from '../plan';
 import { computeOnCue } from './computation';
 import { client, cues, job, record, think } from './context';
 import { plainEtcd, updaterOf } from './counters';
+import { ownPartitions } from './partitions';
 import { holdLong, LONG_NAMES, observeLeaders, primitives } from './primitives';
 
 const OUTCOMES: Partial<Record<string, string>> = {
@@ -48,6 +49,7 @@ async function work(): Promise<void> {
     ...COUNTER_NAMES.map((counter) => repeat(counter, updaterOf(counter))),
     ...PRIMITIVES.map((primitive) => repeat(primitive, primitives[primitive])),
     ...LONG_NAMES.map((name) => repeat(LONG_HOLDS, () => holdLong(name, stopping.signal))),
+    repeat(PARTITIONS, () => ownPartitions(stopping.signal)),
   ]);
   await client.close();
   plainEtcd.close();
