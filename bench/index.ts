@@ -13,6 +13,7 @@ import { http } from './http';
 import { mixed } from './mixed';
 import { partitions } from './partitions';
 import { primitives } from './primitives';
+import { progress } from './progress';
 import { withEtcd } from './support';
 import { targetParts } from './targets';
 import { tries } from './tries';
@@ -47,6 +48,7 @@ const PARTS: Record<string, () => Promise<unknown>> = {
   http,
   cli,
   partitions,
+  progress,
   ...targetParts,
   async primitives() {
     await primitives(2);

@@ -11,6 +11,8 @@ export interface Call {
   readonly signal: AbortSignal;
   /** Reports that a long write has advanced, such as by one chunk of a stream. */
   readonly progress: () => void;
+  /** The caller's limit on this call, where it gave one. `signal` aborts at its end. */
+  readonly timeoutMs?: number | undefined;
   /**
    * Asks etcd whether the hold is still held, and rejects with its loss otherwise. It is for a store
    * that may have lost a later holder's raise. Absent where the writer has only a name and a token.

@@ -90,7 +90,12 @@ export class TokenHolder {
     };
     const confirmHeld = hold?.confirm.bind(hold, stop.signal);
     try {
-      const result = await request({ signal: stop.signal, progress, confirmHeld });
+      const result = await request({
+        signal: stop.signal,
+        progress,
+        confirmHeld,
+        timeoutMs: limits?.timeoutMs,
+      });
       hold?.progress();
       return result;
     } catch (error) {

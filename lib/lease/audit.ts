@@ -1,5 +1,6 @@
 import type { BatchLease } from '../batch/batch-lease';
 import { BACKGROUND } from '../batch/operation';
+import type { LeaseId } from '../store/store';
 import type { LeaseContext } from './context';
 import { deleteIfUnchanged } from './deletion';
 import type { LeaseMember } from './member';
@@ -31,19 +32,30 @@ export class Audit {
     if (!lease.checkExpiry()) return;
     const keys = new Set(state?.keys);
     for (const [key, member] of members) if (!keys.delete(key)) member.wake();
-    keys.delete(lease.guard.key);
-    keys.delete(this.activityKey);
-    const strays = [...keys].filter((key) => !key.startsWith(lease.receipts.keyPrefix));
-    await Promise.all(strays.map((key) => this.#removeStray(key)));
+    await this.#removeStrays(keys, lease.id);
+  }
+
+  /** Called once every member has moved off a lease, which is left to lapse. */
+  async clearReplaced(id: LeaseId): Promise<void> {
+    const state = await this.context.requester.store.describe(id, this.lease.failoverMs);
+    await this.#removeStrays(state?.keys ?? [], id);
+  }
+
+  async #removeStrays(keys: Iterable<string>, id: LeaseId): Promise<void> {
+    const { guard, receipts } = this.lease;
+    const strays = [...keys].filter(
+      (key) => key !== guard.key && key !== this.activityKey && !key.startsWith(receipts.keyPrefix),
+    );
+    await Promise.all(strays.map((key) => this.#removeStray(key, id)));
   }
 
   /** The list may be out of date, so the key is read, and deleted only as it was then. */
-  async #removeStray(key: string): Promise<void> {
+  async #removeStray(key: string, id: LeaseId): Promise<void> {
     const { lease } = this;
     const { batcher } = this.context;
     const snapshot = await batcher.read([{ op: 'read', key }], BACKGROUND, lease);
     const stray = snapshot?.found[0]?.[0];
-    if (stray?.lease !== lease.id || this.members.has(key)) return;
+    if (stray?.lease !== id || this.members.has(key)) return;
     await batcher.submit(deleteIfUnchanged(stray), lease);
   }
 }

@@ -47,13 +47,16 @@ export class EtcdLease {
     this.#renewals++;
   }
 
-  /** Called after each renewal, so that a replacement that failed is taken up again. */
+  /**
+   * Called after each renewal, so that a replacement that failed is taken up again. Resolves to the
+   * lease that was replaced, if one was.
+   */
   async replaceIfOlderThan(
     term: number,
     lease: BatchLease & { readonly delegated: boolean },
     keys: () => Iterable<string>,
-  ): Promise<void> {
-    if (this.#replacing || (term <= this.#current.term && !this.#previous)) return;
+  ): Promise<LeaseId | undefined> {
+    if (this.#replacing || (term <= this.#current.term && !this.#previous)) return undefined;
     const { requester } = this.context;
     const valid = () => lease.checkExpiry();
     this.#replacing = true;
@@ -67,7 +70,7 @@ export class EtcdLease {
         }, valid);
         // A renewal that was sent after the grant, and without it, would vouch for it too long.
         // A standby that is at work knows nothing of the new lease, and would not renew it.
-        if (!valid() || this.#renewals > renewals || lease.delegated) return;
+        if (!valid() || this.#renewals > renewals || lease.delegated) return undefined;
         [this.#previous, this.#current] = [this.id, next];
       }
       const previous = this.#previous;
@@ -76,6 +79,7 @@ export class EtcdLease {
       await Promise.all(Array.from(keys(), (key) => this.#move(key, previous, lease)));
       // It is left to lapse, since the receipt of a release may still be needed from it.
       this.#previous = undefined;
+      return previous;
     } finally {
       this.#replacing = false;
     }

@@ -270,9 +270,12 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
   }
 
   async #maintain(term: number): Promise<void> {
-    await this.#etcdLease.replaceIfOlderThan(term, this, () => this.#members.keys());
+    const replaced = await this.#etcdLease.replaceIfOlderThan(term, this, () =>
+      this.#members.keys(),
+    );
     const now = this.#now();
     void this.#activity.writeIfDue(this.id, now, () => activitiesOf(this.#members, now));
+    if (replaced) await this.#audit.clearReplaced(replaced);
     if (this.#etcdLease.ids.length === 1) await this.#audit.runIfDue();
   }
 

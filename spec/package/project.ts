@@ -7,7 +7,8 @@ export const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf
 
 /** What users import, such as `etcd-fenced-lock/redis`, and the built file behind each. */
 export const entryPoints = Object.entries<string>(manifest.exports)
-  .filter(([, file]) => file.endsWith('.js'))
+  // The heartbeat thread's file is an entry point for bundlers, and exports nothing.
+  .filter(([subpath, file]) => file.endsWith('.js') && subpath !== './heartbeat')
   .map(([subpath, file]) => ({ name: posix.join(manifest.name, subpath), file }));
 
 const GENERATED = ['.git', '.cache', 'coverage', 'dist', 'node_modules'];
