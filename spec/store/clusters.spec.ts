@@ -1,4 +1,6 @@
 import { expect } from 'chai';
+import { rmSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Lock, LockClient, LockClusterError } from '../../lib';
 import { rejection, startEtcd, until, useEtcd } from '../support';
 import { useClients } from '../support/clients';
@@ -57,6 +59,116 @@ describe('hosts that are members of two clusters', () => {
     second.accept();
     const refused = async () => (await rejection(read(store))).failure === 'unsafe';
     await until(refused, { intervalMs: 500 });
+  });
+});
+
+describe('hosts that are two clusters with one id, as servers with default settings are', () => {
+  const [ours, theirs] = [useEtcd(), useEtcd()];
+  const stores = useStores();
+  const UNSAFE = { failure: 'unsafe' };
+
+  // etcd derives the id from the peer URLs that it advertises.
+  before(async () => {
+    const [{ peerUrl }, { plan, flags }] = [ours.members[0]!.plan, theirs.members[0]!];
+    await theirs.kill();
+    rmSync(plan.dataDir, { recursive: true });
+    for (const [index, flag] of flags.entries()) {
+      if (flag.startsWith('--initial-')) flags[index] = flag.replace(plan.peerUrl, peerUrl);
+    }
+    await theirs.start();
+  });
+
+  /** Brings `theirs` to the revision of `ours`, plus `lead`. */
+  async function level(lead = 0): Promise<void> {
+    const [a, b] = [stores.open(ours.options), stores.open(theirs.options)];
+    for (;;) {
+      const gap = (await read(a)).revision + lead - (await read(b)).revision;
+      if (gap === 0) return;
+      await put(gap > 0 ? b : a);
+    }
+  }
+
+  for (const lead of [-5, 5]) {
+    const which = lead < 0 ? 'behind' : 'ahead';
+
+    it(`are refused where the second is ${which}, and then where it is silent`, async () => {
+      await level(lead);
+      const second = await stores.proxy(theirs.hosts[0]!);
+      const store = stores.open({ hosts: [...ours.hosts, second.host] });
+      const error = await until(() => rejection(read(store)));
+      expect(error).to.include(UNSAFE);
+      for (const part of ['different etcd clusters', ...store.hosts]) {
+        expect(error.message).to.include(part);
+      }
+      second.refuse();
+      expect(await rejection(repeated(() => read(store)))).to.include(UNSAFE);
+    });
+
+    it(`are refused at a new connection, where they were level and the second is now ${which}`, async () => {
+      await level();
+      const first = await stores.proxy(ours.hosts[0]!);
+      const store = stores.open({ hosts: [first.host, ...theirs.hosts] });
+      await read(store);
+      await level(lead);
+      await read(store);
+      first.cut();
+      await until(async () => (await rejection(read(store))).failure === 'unsafe');
+      expect(store.events).to.include('replaced');
+    });
+  }
+
+  it('are refused where the second comes up, ahead, while the first still serves', async () => {
+    await level(5);
+    const second = await stores.proxy(theirs.hosts[0]!);
+    second.refuse();
+    const store = stores.open({ hosts: [...ours.hosts, second.host] });
+    await read(store);
+    second.accept();
+    const refused = async () => (await rejection(read(store))).failure === 'unsafe';
+    await until(refused, { intervalMs: 500 });
+  });
+
+  it('are used again once both hosts lead to one cluster', async () => {
+    await level(5);
+    const second = await stores.proxy(theirs.hosts[0]!);
+    const store = stores.open({ hosts: [...ours.hosts, second.host] });
+    await until(() => rejection(read(store)));
+    await second.stop();
+    stores.keep(await TcpProxy.start(ours.members[0]!.port, { port: second.port }));
+    await until(() => read(store));
+  });
+});
+
+describe('one busy cluster', () => {
+  const etcd = useEtcd({ members: 3, auth: true });
+  const stores = useStores();
+
+  it('is never taken for two, or for a restored one, as members lag and restart', async () => {
+    const proxies = await Promise.all(etcd.hosts.map(stores.proxy));
+    for (const [index, proxy] of proxies.entries()) proxy.delay(10 * index, 'down');
+    const writer = stores.open(etcd.options);
+    const reader = stores.open({ ...etcd.options, hosts: proxies.map(({ host }) => host) });
+    let busy = true;
+    const keepBusy = async (call: () => Promise<unknown>) => {
+      while (busy) await repeated(call).then(() => sleep(2));
+    };
+    const disturb = async () => {
+      for (const member of etcd.members) {
+        for (const end of ['freeze', 'kill'] as const) {
+          await member[end]();
+          await repeated(() => put(writer));
+          await (end === 'freeze' ? member.thaw() : member.start());
+          for (const proxy of proxies) proxy.cut();
+          await repeated(() => put(reader));
+        }
+      }
+    };
+    await Promise.all([
+      keepBusy(() => put(writer)),
+      keepBusy(() => read(reader)),
+      disturb().finally(() => (busy = false)),
+    ]);
+    expect([...writer.events, ...reader.events]).not.to.include('replaced');
   });
 });
 

@@ -97,6 +97,16 @@ describe('a call that takes longer than its failoverMs', () => {
     expect(store.events.at(-1)).to.equal(`connected ${other.host}`);
   });
 
+  it('does not change members at each repeat, where all of them fail it', async () => {
+    const relays = await Promise.all([0, 1].map(() => Relay.start(etcd.hosts[0]!)));
+    for (const relay of relays) stores.keep(relay).rules.set('Txn', (call) => call.cut());
+    const store = stores.open({ hosts: relays.map(({ host }) => host) });
+    const startedAt = performance.now();
+    for (let repeats = 0; repeats < 8; repeats++) await rejection(put(store));
+    const moves = store.events.filter((event) => event.startsWith('disconnected')).length;
+    expect(moves).to.be.within(1, 1 + (performance.now() - startedAt) / 2000);
+  });
+
   it('gets through when it is repeated, where calls of its kind are always that slow', async () => {
     const { relay, store } = await behindRelay();
     relay.rules.set('Txn', (call) => sleep(1.5 * FAILOVER_MS).then(() => call.forward()));

@@ -9,6 +9,11 @@ import { Search } from './search';
 
 /** How often a store that is in use looks for members whose cluster it does not know yet. */
 const SURVEY_MS = 10_000;
+/**
+ * The least time between two moves away from a member that answers probes. An overloaded cluster
+ * fails calls on every member, and each move costs it handshakes and the restart of every watch.
+ */
+const MOVE_INTERVAL_MS = FAILOVER_MS;
 
 /**
  * How far a reply's revision can be trusted: `logged` where the call went through etcd's log,
@@ -30,15 +35,16 @@ export class Cluster {
   #current: Connection | undefined;
   /** The current connection, and retired ones that may still have calls in flight. */
   #connections: Connection[] = [];
-  /** The search whose result is wanted. */
+  /** The search for a connection, while there is none or the current one has stalled. */
   #search: Search | undefined;
-  /** The search for a member to move to, from one that still works in part. */
+  /** The search for another member, where the current one answers probes but has failed a call. */
   #move: Search | undefined;
-  /** Those, and others that may still be hearing from slow members. */
+  /** Every search that may still be running, so that `close` can stop them. */
   #searches: Search[] = [];
   /** The calls that have no connection to go to. */
   #waiting: Waiting | undefined;
   #searchedAt = -Infinity;
+  #movedAt = -Infinity;
   #closed = false;
 
   constructor(members: Members, listener: StoreListener) {
@@ -59,8 +65,8 @@ export class Cluster {
   }
 
   /**
-   * Call it as a request is sent. The function that it returns takes the header of the reply, and
-   * throws where that cannot be passed on.
+   * Call it just before a request is sent. It returns a check for the header of the reply, which
+   * throws where the reply is from another cluster, or has a lower revision than was seen before.
    */
   verifier(connection: Connection, consistency: Consistency): (header: Header) => void {
     const { history } = this.#identity;
@@ -70,11 +76,11 @@ export class Cluster {
       // etcd's gRPC proxy makes up some replies itself, and names no cluster in them.
       if (clusterId === '0') return;
       if (history === this.#identity.history && clusterId === history?.clusterId) {
-        if (revision >= floor)
-          return void (history.revision = Math.max(history.revision, revision));
+        history.revision = Math.max(history.revision, revision);
+        if (revision >= floor) return;
         if (consistency === 'logged') this.#identity.fellTo(revision);
       }
-      // The next connection finds out what has happened.
+      // The search for the next connection tells a restore from a member that only lags.
       const problem = 'the reply is from another cluster, or from the past';
       const error = new StoreError('unanswered', `${connection.label}: ${problem}`);
       connection.retire(error);
@@ -107,7 +113,11 @@ export class Cluster {
   /** A member that was down at first, or is new behind a name, may be in another cluster. */
   #survey(): void {
     this.#searchedAt = now() - RETRY_MS;
-    this.#newSearch((connection) => connection.close())
+    this.#newSearch((newcomer) => {
+      newcomer.close();
+      // Its revision can only be compared with those of the others in a search of them all.
+      this.#newSearch().start(0).stopAfter(FAILOVER_MS);
+    })
       .start(0, ({ label }) => !this.#identity.knows(label))
       .stopAfter(FAILOVER_MS);
   }
@@ -115,15 +125,17 @@ export class Cluster {
   /** A member can answer probes and still fail calls, as where it cannot forward keepalives. */
   #moveFrom(connection: Connection): void {
     if (this.#move?.over === false || this.#members.labels().length < 2) return;
+    if (now() - this.#movedAt < MOVE_INTERVAL_MS) return;
     this.#move = this.#newSearch((other) => {
       if (this.#current !== connection) return other.close();
+      this.#movedAt = now();
       this.#search?.stop();
       this.#use(other);
     }).start(0, ({ label }) => label !== connection.label);
     this.#move.stopAfter(FAILOVER_MS);
   }
 
-  #newSearch(found: (connection: Connection) => void, failed?: (error: unknown) => void): Search {
+  #newSearch(found?: (connection: Connection) => void, failed?: (error: unknown) => void): Search {
     const search = new Search(this.#members, this.#identity, {
       found,
       failed: (error) => {

@@ -7,33 +7,35 @@ import type { Identity, Sighting } from './identity';
 import type { Members } from './members';
 import { checkRelease } from './release';
 
-/** An attempt that takes this long gets another beside it, in case its packets were lost. */
+/** After this long, a second attempt starts while the first goes on, in case packets were lost. */
 const OVERLAP_MS = 1000;
-/** How long the first member to answer waits for those whose cluster is not known. */
+/** After the first answer, how long the choice waits for members whose cluster is not known. */
 const GRACE_MS = { min: 100, max: 500 };
 
 export interface SearchListener {
-  /** The connection to use. At most once, and not after `failed`. */
-  found(connection: Connection): void;
+  /**
+   * Takes over the connection to use. It is called at most once, and not after `failed`. Without
+   * it, the search only checks the members, and closes every connection at its end.
+   */
+  found: ((connection: Connection) => void) | undefined;
   /** No member can be used. After `found`, only where a late answer shows that none is safe. */
   failed(error: unknown): void;
 }
 
 /**
- * Connects to all the members at once, and finds one that can reach a majority. No attempt is ended
- * for another's sake until one has succeeded, so a slow handshake is as good as a quick one.
+ * Connects to all the members at once, and finds one that can reach a majority. Until one attempt
+ * has succeeded, none is ended for being slow.
  */
 export class Search {
   #state: 'searching' | 'choosing' | 'found' | 'over' = 'searching';
   /** The hosts that are being looked up, and the members whose first attempt has not ended. */
   readonly #awaited = new Set<string | Member>();
   readonly #tried = new Set<string>();
-  /** By host, and then by member. */
+  /** The latest error of each member, grouped by host. */
   readonly #errors = new Map<string, Map<string, Error>>();
+  /** The members that have answered, by label, and the earliest first. */
   readonly #sightings = new Map<string, Sighting>();
   readonly #connections = new Set<Connection>();
-  /** Those of the connections that have answered. */
-  readonly #working: Connection[] = [];
   readonly #timers = new Set<NodeJS.Timeout>();
 
   constructor(
@@ -105,8 +107,9 @@ export class Search {
         this.identity.sight(connection),
         checkRelease(connection),
       ]);
-      this.#sightings.set(member.label, sighting);
-      this.#answered(connection, now() - startedAt);
+      const [first] = this.#sightings.values();
+      if (first) await this.identity.compare(first, sighting);
+      this.#answered(sighting, now() - startedAt);
     } catch (error) {
       connection?.close();
       if (connection) this.#connections.delete(connection);
@@ -115,13 +118,12 @@ export class Search {
     }
   }
 
-  #answered(connection: Connection, tookMs: number): void {
-    this.#working.push(connection);
+  #answered(sighting: Sighting, tookMs: number): void {
+    this.#sightings.set(sighting.connection.label, sighting);
     if (this.#state === 'found') this.#review();
     if (this.#state !== 'searching') return;
     this.#state = 'choosing';
-    const { history } = this.identity;
-    const same = this.#sightings.get(connection.label)?.clusterId === history?.clusterId;
+    const same = sighting.clusterId === this.identity.history?.clusterId && !sighting.behind;
     const known = this.members.labels().every((label) => this.identity.knows(label));
     if (same && known) this.#choose();
     else this.#after(Math.min(GRACE_MS.min + tookMs, GRACE_MS.max), () => this.#choose());
@@ -136,16 +138,21 @@ export class Search {
     this.stop();
   }
 
-  /** Takes the first in the order of the hosts, and gives the rest some time to name their cluster. */
+  /**
+   * Of the members that have answered, takes the earliest in `hosts`. Those that have not answered
+   * get some more time, since one of them may be in another cluster.
+   */
   #choose(): void {
     if (this.#state !== 'choosing' || !this.#review()) return;
     const order = this.members.labels();
-    const chosen = this.#working.reduce((best, each) => {
+    const working = [...this.#sightings.values()].map(({ connection }) => connection);
+    const chosen = working.reduce((best, each) => {
       return order.indexOf(each.label) < order.indexOf(best.label) ? each : best;
     });
     this.#state = 'found';
-    this.#connections.delete(chosen);
     this.stopAfter(FAILOVER_MS);
+    if (!this.listener.found) return;
+    this.#connections.delete(chosen);
     this.listener.found(chosen);
   }
 
