@@ -118,6 +118,15 @@ describe('the options of a store', () => {
       expect(stores.open({}).settings).to.include(none);
     });
 
+    it("do not send etcdctl's secrets to another cluster than its own", async () => {
+      stores.setEnv({ ...variables('ETCDCTL'), ETCD_ENDPOINTS: 'ours.test' });
+      expect(stores.open({}).settings).to.include({ auth: undefined, credentials: undefined });
+      for (const ETCDCTL_ENDPOINTS of [etcd.hosts[0], undefined]) {
+        stores.setEnv({ ETCD_ENDPOINTS: etcd.hosts[0], ETCDCTL_ENDPOINTS });
+        expect(await put(stores.open({}))).to.include({ succeeded: true });
+      }
+    });
+
     it('are refused where the hosts are empty, or a user has no password', () => {
       stores.setEnv({ ETCD_ENDPOINTS: ' ', ETCDCTL_ENDPOINTS: 'etcd.test' });
       expect(() => new EtcdStore({})).to.throw(TypeError, 'ETCD_ENDPOINTS is empty');

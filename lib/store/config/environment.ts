@@ -6,11 +6,17 @@ export type Overrides = {
   readonly [Name in 'cacert' | 'cert' | 'key' | 'user' | 'password']?: string | undefined;
 };
 
+/** Whether etcdctl's variables are meant for other hosts than ours, which must not get its secrets. */
+function etcdctlIsElsewhere(): boolean {
+  const { ETCD_ENDPOINTS: ours, ETCDCTL_ENDPOINTS: theirs } = process.env;
+  return Boolean(ours && theirs) && ours !== theirs;
+}
+
 /** An override, or else our variable, or else etcdctl's. One that is empty counts as unset. */
 function setting(name: keyof Overrides, overrides: Overrides): string | undefined {
   const suffix = name.toUpperCase();
-  const variable = process.env[`ETCD_${suffix}`] || process.env[`ETCDCTL_${suffix}`];
-  return (overrides[name] ?? variable) || undefined;
+  const fallback = etcdctlIsElsewhere() ? undefined : process.env[`ETCDCTL_${suffix}`];
+  return (overrides[name] ?? (process.env[`ETCD_${suffix}`] || fallback)) || undefined;
 }
 
 /** Refuses an empty variable, since an etcd on this machine would exclude no other machine. */
