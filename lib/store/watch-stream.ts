@@ -99,7 +99,7 @@ class OpenStream {
     const watch = this.#watches.get(Number(response.watch_id));
     if (response.canceled && (response.created || watch)) {
       const reason = response.cancel_reason || 'compacted';
-      // A stream keeps the token that it opened with. To outlive that is no fault of the member.
+      // A stream keeps the token that it opened with. Once that expires, it is simply reopened.
       const outlived = this.#served && STALE_TOKEN.test(reason);
       this.end(outlived ? undefined : this.#error(`etcd cancelled a watch: ${reason}`));
     } else if (response.created) {
@@ -110,6 +110,11 @@ class OpenStream {
       for (const { kv } of response.events) watch?.hint(Number(kv.mod_revision), kv.key.toString());
     }
   }
+}
+
+/** `retry` gives up at once on a `TypeError`, and the loop around it would then never yield. */
+function asRepeatable(cause: unknown): never {
+  throw cause instanceof StoreError ? cause : new Error('A watch failed.', { cause });
 }
 
 /** All of a store's watches, on one stream that is open only while there are any. */
@@ -140,7 +145,7 @@ export class WatchStream {
     this.#running = true;
     while (this.#watches.size > 0) {
       await retry(
-        () => this.#serve(),
+        () => this.#serve().catch(asRepeatable),
         (error) => this.#watches.size > 0 && !failedAs(error, 'closed'),
       ).catch((error: unknown) => {
         if (failedAs(error, 'closed')) this.#watches.clear();
