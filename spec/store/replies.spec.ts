@@ -65,6 +65,12 @@ describe('a transaction, on a server that can answer as etcd never would', () =>
     expect(sessions).to.have.length(2);
   });
 
+  it('is not held to the message sizes in grpcOptions', async () => {
+    const grpcOptions = { 'grpc.max_receive_message_length': 1, 'grpc.max_send_message_length': 8 };
+    const limited = stores.open({ hosts: `127.0.0.1:${port}`, grpcOptions });
+    expect(await put(limited, 'key', 'x'.repeat(100))).to.include({ succeeded: true });
+  });
+
   const PAGES = { 'no page': '', 'a page': '<html>Too large</html>', JSON: '{"error":413}' };
   for (const [what, page] of Object.entries(PAGES)) {
     it(`is too large, with the status, where a proxy answers 413 with ${what}`, async () => {

@@ -51,7 +51,8 @@ export class Session {
         metadata = await login;
         return await this.#send(send, metadata, failoverMs);
       } catch (error) {
-        // A token names a place in etcd's log, for which a restored cluster waits without end.
+        // A token holds an index of etcd's log, and a member that has not reached that index makes
+        // the call wait. After a restore it may never reach it, so such a call drops the token too.
         const doubtful = !metadata || needsToken(error) || error instanceof OvertakenError;
         if (doubtful && this.#login === login) this.logOut();
         if (!needsToken(error)) throw error;

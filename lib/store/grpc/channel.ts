@@ -33,13 +33,14 @@ export interface Member {
 const SCHEME = 'etcd-member';
 const ADDRESS = `${experimental.SUBCHANNEL_ARGS_EXCLUDE_KEY_PREFIX}.etcd_member_address`;
 
-const DEFAULT_OPTIONS: ChannelOptions = {
-  // A reply that is too large to receive would hide a transaction that was applied. Any text reads
-  // as a greater length than this, so a proxy's error page fails at once, with its HTTP status.
-  'grpc.max_receive_message_length': 2 ** 29 - 1,
-  'grpc.enable_channelz': 0,
-};
+const DEFAULT_OPTIONS: ChannelOptions = { 'grpc.enable_channelz': 0 };
+/** These override the user's `grpcOptions`. */
 const FIXED_OPTIONS: ChannelOptions = {
+  // Large, since a reply that is refused would hide a transaction that was applied. Not unlimited,
+  // since gRPC reads the first characters of a proxy's error page as a length. That is above this
+  // limit, so the call fails at once and with the page's HTTP status.
+  'grpc.max_receive_message_length': 2 ** 29 - 1,
+  'grpc.max_send_message_length': -1,
   // A call that gRPC repeated would hide an unknown outcome.
   'grpc.enable_retries': 0,
   'grpc.enable_http_proxy': 0,
@@ -142,7 +143,7 @@ export class Channel {
 
   close(): void {
     this.client.close();
-    // A peer that is alive has been told by then.
+    // After one turn, in which gRPC can close the HTTP/2 session in good order.
     setImmediate(() => {
       this.#closed.abort();
       this.#socket?.destroy();

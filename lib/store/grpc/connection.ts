@@ -134,7 +134,7 @@ export class Connection implements Monitored {
     return { end, replying: () => void (place.value.replying = true) };
   }
 
-  /** The error for a call's status. One that puts the member in doubt has it probed. */
+  /** The error for a call's status. If that is `unanswered`, the member is also probed. */
   explain({ code, details }: Status): Error {
     const cause = code === Code.UNAVAILABLE ? this.#channel.error?.message : undefined;
     const error = errorOf(this.label, { code, details: cause ?? details });
@@ -152,7 +152,8 @@ export class Connection implements Monitored {
       header = headerOf(await this.call('range', { key: Buffer.of(0), count_only: true }, PROBE));
     } catch (error) {
       if (!failedAs(error, 'denied')) throw error;
-      // etcd refuses a read only after the majority has answered, and refuses no empty transaction.
+      // etcd checks permissions after a majority has answered, so the refusal is proof enough. An
+      // empty transaction needs no permission, and gets the header that the refusal lacks.
       header = await this.call<TxnReply>('txn', Buffer.of(), PROBE);
     }
     this.sawTerm(header.term);
@@ -187,7 +188,7 @@ export class Connection implements Monitored {
     this.close(error);
   }
 
-  /** For a stream, which would never finish by itself. Returns the function that stops listening. */
+  /** Lets a stream end, which it would not do by itself. Returns a function that stops listening. */
   onRetired(callback: (error: StoreError) => void): () => void {
     const state = this.#state;
     if (state.is === 'open') this.#onRetired.add(callback);
@@ -203,10 +204,10 @@ export class Connection implements Monitored {
     if (this.#monitor.idle) this.close(error);
   }
 
-  /** Says that another connection works, so that silence on this one is no longer waited out. */
+  /** Retires it since another connection works. Its calls are then given up after a short silence. */
   supersede(): void {
     this.#monitor.superseded = true;
-    this.retire(this.#error('it fell silent, and another connection works'));
+    this.retire(this.#error('it left a call unanswered, and another connection works'));
   }
 
   /** Fails whatever is in flight with `error`. */
@@ -218,7 +219,7 @@ export class Connection implements Monitored {
     this.#channel.close();
   }
 
-  /** Where the connection stays in use, no search for another spaces out the repeats of a call. */
+  /** Delays the rejection where the connection stays in use, or the caller would repeat at once. */
   #fail(error: Error, profile: CallProfile, reject: (error: Error) => void): void {
     const repeatable = failedAs(error, 'unanswered') && profile !== PROBE;
     if (repeatable && this.#listener && this.#state.is === 'open') {

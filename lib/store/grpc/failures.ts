@@ -36,7 +36,7 @@ const REFUSALS: readonly (readonly [RegExp, StoreFailure])[] = [
   [/database space exceeded/, 'no-space'],
   [/requested lease not found/, 'lease-gone'],
   [/too many operations|request is too large|received message larger than max/, 'too-large'],
-  [/HTTP status code 413|Attempted to send message with a size larger/, 'too-large'],
+  [/HTTP status code 413/, 'too-large'],
   [/permission denied|user name not found|authentication (failed|is not enabled)/, 'denied'],
   [STALE_TOKEN, 'denied'],
 ];

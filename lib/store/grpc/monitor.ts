@@ -38,17 +38,17 @@ export interface Monitored {
   dead(error: StoreError): void;
 }
 
-/** The least wait for a reply before the member is probed. Half as much again, and it has stalled. */
+/** A call is late after at least this long. After 1.5 times as long, its connection has stalled. */
 const MIN_LATE_MS = 200;
 /** The silence that ends a connection even where no other works. etcd itself gives up after 7 s. */
 const MAX_SILENCE_MS = 10_000;
-/** More than the pings and window updates that a member sends even while it serves no call. */
+/** More bytes than this in a tick are part of a reply. Pings and window updates come to less. */
 const BUSY_BYTES_PER_TICK = 256;
 /** The slowest upload that is waited for: 8 kB/s. */
 const MIN_BYTES_PER_MS = 8;
 /** A request of this size can keep a slow link silent while it is sent. */
 const BULK_BYTES = 16_384;
-/** A read is not lost in an election as a write is, and a large one can keep etcd busy for long. */
+/** A read gets this many times the wait of a write, since a large one can keep etcd busy for long. */
 const READ_PATIENCE = 4;
 
 const kindOf = ({ kind, bytes = 0 }: CallProfile) => (bytes < BULK_BYTES ? kind : 'bulk');
@@ -69,7 +69,7 @@ export class Monitor {
   readonly #deadlines: Deadlines;
   readonly #calls = new LinkedList<PendingCall>();
   readonly #clock = new AwakeClock(() => this.#tick());
-  /** Follows a quicker reply at once, and slower ones gradually. */
+  /** The usual round trip. It falls at once with a quick reply, and rises gradually with slow ones. */
   #latencyMs: number | undefined;
   #bytesRead = 0;
   /** When any byte last arrived. */
@@ -145,7 +145,7 @@ export class Monitor {
       if (error) call.abort(error);
       if (error || call.profile.kind === 'probe') continue;
       const lateMs = this.#lateMs(call.profile);
-      // A call that is known to be slow needs only to know now and then that its member is alive.
+      // Once a probe has overtaken a call, the member is probed half as often for it.
       const since = call.overtaken ? call.overtaken.lastAt + lateMs : call.sentAt;
       late ||= now - since >= lateMs;
       stalled ||= now - Math.max(since, this.#servedAt) >= 1.5 * lateMs;
