@@ -93,6 +93,7 @@ export class Cluster {
     for (const search of this.#searches) search.stop();
     this.#takeWaiting()?.reject(closedError());
     for (const connection of this.#connections) connection.close();
+    this.#members.close();
   }
 
   #find(): void {

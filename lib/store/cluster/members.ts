@@ -6,12 +6,15 @@ import { proxyFor } from '../config/proxy';
 import { Channel, type Member } from '../grpc/channel';
 import { Connection } from '../grpc/connection';
 import { Deadlines } from '../grpc/deadlines';
+import { lacksLeader } from '../grpc/failures';
 import type { EtcdSettings } from '../options';
 import { StoreError } from '../store';
 import { clearTimeout, setTimeout } from '../timers';
 
 /** How long a lookup is waited for, where the addresses from an earlier one can stand in. */
 const LOOKUP_PATIENCE_MS = 250;
+/** How long a connection to a member without a leader is kept for the next attempt. */
+const SPARE_MS = 2000;
 
 /** Finds the members behind the hosts, and connects to them. Each address of a name is one. */
 export class Members {
@@ -21,6 +24,8 @@ export class Members {
   readonly #deadlines = new Deadlines();
   readonly #latest = new Map<string, readonly Member[]>();
   readonly #lookups = new Map<string, Promise<readonly Member[]>>();
+  /** By label. */
+  readonly #spares = new Map<string, { connection: Connection; timer: NodeJS.Timeout }>();
 
   constructor({ hosts, credentials, grpcOptions }: EtcdSettings) {
     this.hosts = hosts;
@@ -46,8 +51,34 @@ export class Members {
   }
 
   connect(member: Member): Connection {
+    const spare = this.#takeSpare(member.label);
+    if (spare) return spare;
     const channel = new Channel(member, this.tls?.next(), this.#grpcOptions);
     return new Connection(member.host, member.label, channel, this.#deadlines);
+  }
+
+  /**
+   * Takes back a connection whose first calls failed with `error`. Where the member only lacks a
+   * leader, it is kept: new handshakes by every client, several a second, would slow the election.
+   */
+  giveBack(connection: Connection, error: unknown): void {
+    const { label } = connection;
+    if (!lacksLeader(error) || connection.closed || this.#spares.has(label)) {
+      return connection.close();
+    }
+    const timer = setTimeout(() => this.#takeSpare(label)?.close(), SPARE_MS).unref();
+    this.#spares.set(label, { connection, timer });
+  }
+
+  close(): void {
+    for (const label of this.#spares.keys()) this.#takeSpare(label)?.close();
+  }
+
+  #takeSpare(label: string): Connection | undefined {
+    const spare = this.#spares.get(label);
+    this.#spares.delete(label);
+    clearTimeout(spare?.timer);
+    return spare?.connection;
   }
 
   /** One at a time for each host, since a lookup that hangs takes up a thread of Node's pool. */

@@ -111,8 +111,10 @@ export class Search {
       if (first) await this.identity.compare(first, sighting);
       this.#answered(sighting, now() - startedAt);
     } catch (error) {
-      connection?.close();
-      if (connection) this.#connections.delete(connection);
+      if (connection) {
+        this.#connections.delete(connection);
+        this.members.giveBack(connection, error);
+      }
       this.#noteFailure(member.host, error, member.label);
       this.#after(startedAt + RETRY_MS - now(), again);
     }

@@ -59,6 +59,11 @@ export function needsToken(error: unknown): boolean {
   return error instanceof StoreError && STALE_TOKEN.test(error.message);
 }
 
+/** Whether the member refused the call because it has no leader. */
+export function lacksLeader(error: unknown): boolean {
+  return error instanceof StatusError && error.message.endsWith('etcdserver: no leader');
+}
+
 /** Sums up why no member could be used, from the errors of each host's addresses. */
 export function noMemberError(hosts: readonly (readonly Error[])[]): StoreError {
   const untrusted = hosts.every((errors) => errors.some(({ message }) => UNTRUSTED.test(message)));
