@@ -1,4 +1,4 @@
-import { LockLostError, quote } from '../errors';
+import { LockLostError } from '../errors';
 import { acquireHold } from '../locks/acquire-hold';
 import type { Hold } from '../locks/hold';
 import type { LockHold } from '../locks/lock-hold';
@@ -92,10 +92,7 @@ async function attemptUnderHold(
   if ((await attempt.withoutStalling(reading)).value?.owed[0] !== dueAt) return;
   const now = time.now();
   if ((nextAttemptAt(config, status, now) ?? Infinity) > now) return;
-  if (status.attempt?.state === 'running') {
-    const holder = quote(status.attempt.holder ?? '');
-    return attempt.fail(status.attempt, new Error(`Holder ${holder} crashed or lost the lock.`));
-  }
+  if (status.attempt?.state === 'running') return await attempt.recordCrash(status.attempt);
 
   const save = async (value: unknown) => attempt.save(toCheckpoint(value));
   let started = false;

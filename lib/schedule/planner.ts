@@ -49,7 +49,8 @@ export class Planner {
     const version = await stored.read({ signal });
     const step = await this.#decide(version, time);
     if ('is' in step) return step;
-    await stored.replace(version, step, { signal });
+    const written = await stored.replace(version, step, { signal });
+    if (written && isSameTiming(step, config.dueTimes.timing)) this.#hasApplied = true;
     return PLAN_AGAIN;
   }
 

@@ -19,7 +19,7 @@ export interface SharedTime {
   /** The time in milliseconds since 1970, carried forward by the monotonic clock. */
   now(): number;
   readonly version: ClockVersion;
-  /** How far this replica's own clock is ahead, or zero where it agrees. */
+  /** How far this replica's own clock is ahead, or zero where it is not known to disagree. */
   readonly aheadMs: number;
 }
 
@@ -79,11 +79,12 @@ export class SharedClock {
     for (;;) {
       const stored = await this.#stored.read({ signal });
       const sample = await this.#sample(signal);
-      const agreement = castVote(stored.value, this.#ballot(stored, sample), sample);
+      const ballot = this.#ballot(stored, sample);
+      const agreement = castVote(stored.value, ballot, sample);
       const current = isDeepStrictEqual(agreement, stored.value)
         ? stored
         : await this.#stored.replace(stored, agreement, { signal });
-      if (current) return this.#timeOf(current.createRevision, agreement, sample);
+      if (current) return this.#timeOf(current.createRevision, agreement, ballot, sample);
     }
   }
 
@@ -127,15 +128,20 @@ export class SharedClock {
     return { ...own, offsetMs: isPlausible ? own.offsetMs : carriedMs, sawLostTime };
   }
 
-  #timeOf(id: number, { offsetMs, correctionMs, epoch }: Agreement, sample: Sample): SharedTime {
+  #timeOf(id: number, agreement: Agreement, ballot: Ballot, sample: Sample): SharedTime {
     const { clock } = this.context.queues;
     const { wall, monotonic } = sample;
-    const agreed = sample.seconds * 1000 + offsetMs;
+    const { offsetMs, correctionMs } = agreement;
+    // Until every vote has been renewed after an election, the agreed time may be behind. A replica
+    // that saw how much time was lost goes by that. Any other cannot tell that its own clock is wrong.
+    const isSettled = agreement.epoch === sample.epoch;
+    const isSure = isSettled || ballot.sawLostTime;
+    const best = sample.seconds * 1000 + (isSure && !isSettled ? ballot.offsetMs : offsetMs);
     // The stopwatch counts whole seconds, so a clock that agrees with it is the more exact.
-    const time = agree(wall, agreed) ? wall : agreed;
+    const time = agree(wall, best) ? wall : best;
     const version = { id, offsetMs, correctionMs };
-    if (epoch === sample.epoch) this.#lastGood = { time, monotonic, version };
+    if (isSettled) this.#lastGood = { time, monotonic, version };
     const now = () => time + Math.floor(clock.now() - monotonic);
-    return { now, version, aheadMs: wall - time };
+    return { now, version, aheadMs: isSure ? wall - time : 0 };
   }
 }

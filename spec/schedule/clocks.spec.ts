@@ -97,6 +97,19 @@ for (const catchUp of ['latest', 'all'] as const) {
       await expectOnTime(site, hours(1, 2));
     });
 
+    it('where an election just before a due time costs the stopwatch 40 seconds', async () => {
+      const replicas = [site.start(), site.start()];
+      const crashing = site.start();
+      await site.pass(HOUR - 5000);
+      crashing.crashed = true;
+      site.loseTime(40_000);
+      site.database.term++;
+      replicas.push(site.start());
+      await site.pass(HOUR + MINUTE);
+      await expectOnTime(site, hours(1, 2));
+      expect(replicas.flatMap(({ events }) => events)).to.eql([]);
+    });
+
     it("where etcd's machine was suspended under a running replica", async () => {
       site.start();
       await site.pass(10 * MINUTE);

@@ -216,6 +216,14 @@ describe('a schedule, in virtual time', () => {
       expect(site.ids).to.eql(hours(1, 1.5, 2.5));
     });
 
+    it('settles on one where replicas of two start together', async () => {
+      const site = new Site();
+      site.start();
+      site.start({ cron: '0 */1 * * *' });
+      await site.pass(2.5 * HOUR);
+      expect(site.ids).to.eql(hours(1, 2));
+    });
+
     it('goes back to that of the replicas that remain', async () => {
       const site = new Site();
       site.start();

@@ -73,7 +73,7 @@ export class Attempt {
     const stopListening = onAbort(hold.signal, () => {
       const { loss } = hold;
       const failed = loss && loss.reason !== 'closed';
-      ending = this.#end(failed ? this.fail(record, loss) : this.#interrupt(record));
+      ending = this.#end(failed ? this.#fail(record, loss) : this.#interrupt(record));
     });
     try {
       hold.signal.throwIfAborted();
@@ -90,7 +90,7 @@ export class Attempt {
       return value;
     } catch (error) {
       stopListening();
-      ending ??= this.#end(this.fail(record, error));
+      ending ??= this.#end(this.#fail(record, error));
       await this.withoutStalling(ending).catch(() => undefined);
       throw error;
     } finally {
@@ -105,16 +105,27 @@ export class Attempt {
     await this.#writeUnderHold((record) => record && { ...record, checkpoint });
   }
 
+  /** Records the failure of an earlier attempt, whose holder left no word of how it ended. */
+  async recordCrash(attempt: AttemptRecord): Promise<void> {
+    const error = new Error(`Holder ${quote(attempt.holder ?? '')} crashed or lost the lock.`);
+    await this.withoutStalling(this.#fail(attempt, error, Infinity));
+  }
+
   /** Records that an attempt has failed, unless its ending or a later attempt is on record. */
-  async fail(attempt: AttemptRecord, error: unknown): Promise<void> {
+  async #fail(
+    attempt: AttemptRecord,
+    error: unknown,
+    timeoutMs = ENDING_TIMEOUT_MS,
+  ): Promise<void> {
     const { keepMs, ...outcome } = this.policy.afterFailure(attempt.attempts);
     const ending = { ...outcome, error: describeError(error) };
-    const record = await this.#writeEnding(attempt, ending, keepMs);
+    const record = await this.#writeEnding(attempt, ending, { keepMs, timeoutMs });
     if (record) this.policy.onFailure?.(record, error);
   }
 
   #interrupt(attempt: AttemptRecord): Promise<unknown> {
-    return this.#writeEnding(attempt, { state: 'interrupted' }, this.policy.keepUnfinishedMs);
+    const options = { keepMs: this.policy.keepUnfinishedMs, timeoutMs: ENDING_TIMEOUT_MS };
+    return this.#writeEnding(attempt, { state: 'interrupted' }, options);
   }
 
   #start(): Promise<AttemptRecord> {
@@ -152,13 +163,13 @@ export class Attempt {
   }
 
   /** It needs no hold, since it replaces only the record of that same attempt. */
-  #writeEnding({ token }: AttemptRecord, ending: Partial<AttemptRecord>, keepMs: number) {
+  #writeEnding({ token }: AttemptRecord, ending: Partial<AttemptRecord>, options: UpdateOptions) {
     const endedAt = Date.now();
     const change: RecordChange = (record) =>
       record?.state === 'running' && record.token === token
         ? { ...record, ...ending, endedAt }
         : undefined;
-    return this.#write(change, { keepMs, timeoutMs: ENDING_TIMEOUT_MS });
+    return this.#write(change, options);
   }
 
   async #writeUnderHold(change: RecordChange): Promise<AttemptRecord> {
