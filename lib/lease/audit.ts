@@ -2,7 +2,7 @@ import type { BatchLease } from '../batch/batch-lease';
 import { BACKGROUND } from '../batch/operation';
 import type { LeaseId } from '../store/store';
 import type { LeaseContext } from './context';
-import { deleteIfUnchanged } from './deletion';
+import { deleteIfUnchanged } from './operations';
 import type { LeaseMember } from './member';
 
 /** The keys that a renewal checks, on average. A fuller lease is checked less often. */

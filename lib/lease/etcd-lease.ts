@@ -1,8 +1,8 @@
 import type { BatchLease } from '../batch/batch-lease';
-import { BACKGROUND, type Operation } from '../batch/operation';
-import { unchanged } from '../store/compares';
-import type { GrantedLease, KeyValue, LeaseId, Store } from '../store/store';
+import { BACKGROUND } from '../batch/operation';
+import { StoreError, type GrantedLease, type LeaseId, type Store } from '../store/store';
 import type { LeaseContext } from './context';
+import { moveIfUnchanged } from './operations';
 import { renewCurrent, type LeaseIds, type Renewal } from './renewal';
 
 /**
@@ -34,17 +34,33 @@ export class EtcdLease {
     return this.#previous ? [this.id, this.#previous] : [this.id];
   }
 
+  /** The Raft term in which the lease for new keys was granted. */
+  get term(): number {
+    return this.#current.term;
+  }
+
   /** See {@link renewCurrent}. */
-  renew(store: Store, failoverMs: number, onPreviousGone: () => void): Promise<Renewal> {
+  async renew(store: Store, failoverMs: number, onPreviousGone: () => void): Promise<Renewal> {
+    const { id } = this;
     this.#renewals++;
-    return renewCurrent(store, this.ids, failoverMs, () => {
-      this.#previous = undefined;
+    const renewal = await renewCurrent(store, this.ids, failoverMs, () => {
+      if (this.id === id) this.#previous = undefined;
       onPreviousGone();
     });
+    if (renewal.is === 'gone' && this.id !== id) {
+      throw new StoreError('unanswered', 'the lease was replaced during a renewal');
+    }
+    return renewal;
   }
 
   onRenewedByStandby(): void {
     this.#renewals++;
+  }
+
+  /** Takes over a replacement that a standby has begun. The next renewal finishes it. */
+  adopt(next: { id: LeaseId; term: number }): void {
+    this.#renewals++;
+    [this.#previous, this.#current] = [this.id, { ...this.#current, ...next }];
   }
 
   /**
@@ -54,6 +70,7 @@ export class EtcdLease {
   async replaceIfOlderThan(
     term: number,
     lease: BatchLease & { readonly delegated: boolean },
+    onReplaced: () => void,
     keys: () => Iterable<string>,
   ): Promise<LeaseId | undefined> {
     if (this.#replacing || (term <= this.#current.term && !this.#previous)) return undefined;
@@ -69,16 +86,18 @@ export class EtcdLease {
           return store.grant(ttlSeconds, lease.failoverMs);
         }, valid);
         // A renewal that was sent after the grant, and without it, would vouch for it too long.
-        // A standby that is at work knows nothing of the new lease, and would not renew it.
-        if (!valid() || this.#renewals > renewals || lease.delegated) return undefined;
+        if (!valid() || this.#renewals > renewals) return undefined;
+        // A standby that is at work would not renew it, and one may have begun a replacement too.
+        if (lease.delegated || this.ids.length > 1) return undefined;
         [this.#previous, this.#current] = [this.id, next];
+        onReplaced();
       }
       const previous = this.#previous;
       // From here on, no put that names the previous lease can apply.
       await requester.retryWhile((store) => lease.guard.write(store, lease), valid);
       await Promise.all(Array.from(keys(), (key) => this.#move(key, previous, lease)));
       // It is left to lapse, since the receipt of a release may still be needed from it.
-      this.#previous = undefined;
+      if (this.#previous === previous) this.#previous = undefined;
       return previous;
     } finally {
       this.#replacing = false;
@@ -92,20 +111,9 @@ export class EtcdLease {
       const snapshot = await batcher.read([{ op: 'read', key }], BACKGROUND, lease);
       const found = snapshot?.found[0]?.[0];
       if (found?.lease !== previous) return;
-      const outcome = await batcher.submit(moveOperation(found), lease);
+      const outcome = await batcher.submit(moveIfUnchanged(found), lease);
       if (outcome.is === 'applied') return;
       if ('refusal' in outcome && outcome.refusal) throw outcome.refusal as Error;
     }
   }
-}
-
-function moveOperation(found: KeyValue): Operation {
-  return {
-    kind: 'put',
-    caller: BACKGROUND,
-    when: [unchanged(found)],
-    ops: (lease) => [{ op: 'put', key: found.key, value: found.value, lease }],
-    weight: 1,
-    optimistic: false,
-  };
 }

@@ -128,12 +128,8 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
 
   checkExpiry(now = this.#now()): boolean {
     if (this.ended) return false;
-    const delegation = this.#delegation?.leaseId === this.id ? this.#delegation : undefined;
-    const renewedAt = delegation?.renewedAt(now) ?? -Infinity;
-    if (renewedAt > this.#sentAt) {
-      this.#sentAt = renewedAt;
-      this.#etcdLease.onRenewedByStandby();
-    }
+    const delegation = this.#delegation;
+    if (delegation) this.#catchUpWith(delegation, now);
     if (now >= this.validUntil) {
       const hadMembers = this.#members.size > 0;
       this.end('expired', delegation?.explainExpiry());
@@ -157,15 +153,13 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
     if (!members.some(({ holds }) => holds)) return;
     const lease = {
       ids: this.#etcdLease.ids,
+      term: this.#etcdLease.term,
       ttlMs: this.timing.ttlMs,
       sentAt: this.#sentAt,
       activity: this.#activity.place,
     };
     const delegation = (this.#delegation = new Delegation(heartbeat.standby, lease, members, now));
-    requester.clock.defer(() => {
-      this.checkExpiry();
-      delegation.end();
-    });
+    requester.clock.defer(() => this.#reclaim(delegation));
   }
 
   /** Ends the lease for this client, and tells its members. etcd is told nothing. */
@@ -179,6 +173,20 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
   /** Deletes the lease's keys in etcd. It must have ended, so that no member is at work unwarned. */
   revoke(): Promise<void> {
     return revoke(this.#context.requester, this.#etcdLease.ids, this.failoverMs);
+  }
+
+  #catchUpWith(delegation: Delegation, now: number): void {
+    const replacement = delegation.takeReplacement();
+    if (replacement) this.#etcdLease.adopt(replacement);
+    const renewedAt = delegation.renewedAt(now);
+    if (renewedAt <= this.#sentAt) return;
+    this.#sentAt = renewedAt;
+    this.#etcdLease.onRenewedByStandby();
+  }
+
+  #reclaim(delegation: Delegation | undefined): void {
+    delegation?.end(this.#now());
+    this.checkExpiry();
   }
 
   #endAsRevoked(): void {
@@ -235,6 +243,8 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
     this.#transition({ is: 'renewing', lag });
     let sentAt = 0;
     const attempt = (store: Store) => {
+      // A standby could otherwise replace the etcd lease behind this renewal's back.
+      if (this.delegated) this.#reclaim(this.#delegation);
       sentAt = this.#now();
       return this.#etcdLease.renew(store, this.failoverMs, () => {
         for (const member of this.#members.values()) member.wake();
@@ -270,9 +280,10 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
   }
 
   async #maintain(term: number): Promise<void> {
-    const replaced = await this.#etcdLease.replaceIfOlderThan(term, this, () =>
-      this.#members.keys(),
-    );
+    // A renewal that the last delegation still owes would not vouch for a new etcd lease.
+    const onReplaced = () => void (this.#delegation = undefined);
+    const keys = () => this.#members.keys();
+    const replaced = await this.#etcdLease.replaceIfOlderThan(term, this, onReplaced, keys);
     const now = this.#now();
     void this.#activity.writeIfDue(this.id, now, () => activitiesOf(this.#members, now));
     if (replaced) await this.#audit.clearReplaced(replaced);

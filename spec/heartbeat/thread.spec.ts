@@ -1,5 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { Lock, type LockClientOptions } from '../../lib';
 import { type Scene, useScenarios } from '../faults/support';
@@ -77,6 +78,25 @@ describe('The heartbeat thread', () => {
         await first!.kill();
         worker.cue('fault');
         expect(await worker.ending(2)).to.eql(['outlasted', 'done']);
+      },
+      { members: 3 },
+    );
+
+    scenario(
+      'a hold through an election, after which the old leader revokes the lease that it knew',
+      async (s) => {
+        const worker = start(s, 'voter');
+        await worker.line('blocked');
+        const leaseOfEntry = async () =>
+          (await s.etcd.client.getAll().prefix('locks/job/').exec()).kvs[0]!.lease;
+        const old = await leaseOfEntry();
+        await s.etcd.moveLeader();
+        await until(async () => (await leaseOfEntry()) !== old);
+        await s.etcd.client.leaseClient.leaseRevoke({ ID: old });
+        // Longer than the new lease would last by itself.
+        await sleep(8000);
+        worker.cue('stop');
+        expect(await worker.ending()).to.eql(['done']);
       },
       { members: 3 },
     );

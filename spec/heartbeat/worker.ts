@@ -61,6 +61,14 @@ const roles = {
       say('outlasted');
     }),
 
+  /** Blocks until it is told to stop, and then holds for more than a TTL with its loop turning. */
+  voter: () =>
+    lock('job').withLock(async (hold) => {
+      say('blocked');
+      work(hold, 'stop');
+      await sleep(OUTLAST_MS);
+    }),
+
   /** Reports progress for a while, and then spins without so much as asking whether it holds. */
   spinner: () =>
     lock('job', { stallTimeoutMs: OUTLAST_MS }).withLock((hold) => {

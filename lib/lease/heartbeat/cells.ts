@@ -1,5 +1,6 @@
 // The memory that the main thread and the heartbeat thread share for one delegation. A blocked event
 // loop receives no messages, so all that the two must tell each other goes through these cells.
+import type { LeaseId } from '../../store/store';
 
 /** Times are kept in ticks since the delegation began, so that 32 bits last for eight months. */
 const TICK_MS = 10;
@@ -7,7 +8,8 @@ const MAX_TICKS = 2 ** 31 - 1;
 /** Values that lie below every time. */
 const [NEVER, EVICTED, RECLAIMED] = [-MAX_TICKS, -MAX_TICKS + 1, -MAX_TICKS + 2];
 
-const LEASE = { reclaimed: 0, accepted: 1, gone: 2, renewedAt: 3, size: 4 };
+const LEASE = { flags: 0, renewedAt: 1, nextIdHigh: 2, nextIdLow: 3, nextTerm: 4, size: 5 };
+const FLAGS = { reclaimed: 1, accepted: 2, gone: 4, replaced: 8 };
 const ENTRY = { claim: 0, dueAt: 1, missing: 2, progressAt: 3, size: 4 };
 
 function toTicks(ms: number, round: (ticks: number) => number): number {
@@ -55,17 +57,17 @@ export class LeaseCell extends Cell {
 
   /** Whether the event loop has turned, so that the main thread looks after the lease again. */
   get reclaimed(): boolean {
-    return this.load(LEASE.reclaimed) === 1;
+    return this.#has('reclaimed');
   }
 
   /** Whether the heartbeat thread got the lease in time to renew it. */
   get accepted(): boolean {
-    return this.load(LEASE.accepted) === 1;
+    return this.#has('accepted');
   }
 
   /** Whether etcd no longer has the lease. */
   get gone(): boolean {
-    return this.load(LEASE.gone) === 1;
+    return this.#has('gone');
   }
 
   /** When the last renewal that counted was sent, or a little earlier. */
@@ -73,12 +75,32 @@ export class LeaseCell extends Cell {
     return this.loadTime(LEASE.renewedAt);
   }
 
+  /** The etcd lease to which the heartbeat thread moves the keys, if there has been an election. */
+  get replacement(): { id: LeaseId; term: number } | undefined {
+    if (!this.#has('replaced')) return undefined;
+    const [high, low] = [this.load(LEASE.nextIdHigh), this.load(LEASE.nextIdLow) >>> 0];
+    return { id: String((BigInt(high) << 32n) | BigInt(low)), term: this.load(LEASE.nextTerm) };
+  }
+
   mark(flag: 'reclaimed' | 'accepted' | 'gone'): void {
-    this.store(LEASE[flag], 1);
+    Atomics.or(this.memory, LEASE.flags, FLAGS[flag]);
+  }
+
+  /** Sets the `replacement`, once. False where the lease is reclaimed, and the main thread would miss it. */
+  offerReplacement({ id, term }: { id: LeaseId; term: number }): boolean {
+    this.store(LEASE.nextIdHigh, Number(BigInt(id) >> 32n));
+    this.store(LEASE.nextIdLow, Number(BigInt.asIntN(32, BigInt(id))));
+    this.store(LEASE.nextTerm, term);
+    const open = this.load(LEASE.flags) & ~FLAGS.reclaimed;
+    return Atomics.compareExchange(this.memory, LEASE.flags, open, open | FLAGS.replaced) === open;
   }
 
   markRenewed(sentAt: number): void {
     this.store(LEASE.renewedAt, toTicks(sentAt - this.since, Math.floor));
+  }
+
+  #has(flag: keyof typeof FLAGS): boolean {
+    return (this.load(LEASE.flags) & FLAGS[flag]) !== 0;
   }
 }
 

@@ -9,12 +9,11 @@ import type { Keeping, LeaseSnapshot, Standby } from './standby';
  * lease takes no new member meanwhile, so the standby knows all its keys and none is used again.
  */
 export class Delegation {
-  /** The etcd lease that was current when it began. Its renewals vouch for no later one. */
-  readonly leaseId: LeaseId;
   readonly #cell: LeaseCell;
   readonly #members: readonly LeaseMember[];
   readonly #keeping: Keeping;
   #active = true;
+  #replacementTaken = false;
 
   /** The times of `lease` and `now` are by the client's clock. */
   constructor(
@@ -24,7 +23,6 @@ export class Delegation {
     now: number,
   ) {
     const memory = allocateCells(members.length);
-    [this.leaseId] = lease.ids;
     this.#cell = new LeaseCell(memory, now);
     this.#members = members;
     for (const [index, member] of members.entries()) {
@@ -49,6 +47,13 @@ export class Delegation {
     return this.#cell.renewedAt ?? -Infinity;
   }
 
+  /** Gives the etcd lease that the standby has granted after an election, once. */
+  takeReplacement(): { id: LeaseId; term: number } | undefined {
+    const replacement = this.#replacementTaken ? undefined : this.#cell.replacement;
+    if (replacement) this.#replacementTaken = true;
+    return replacement;
+  }
+
   /** What to add to the error where the lease expires all the same. */
   explainExpiry(): LossDetail | undefined {
     if (this.#cell.accepted) {
@@ -60,7 +65,10 @@ export class Delegation {
     return why === undefined ? undefined : new LossDetail(why);
   }
 
-  end(): void {
+  /** Harmless twice. */
+  end(now: number): void {
+    if (!this.#active) return;
+    this.#keeping.update?.(now - this.#cell.since);
     this.#active = false;
     this.#cell.mark('reclaimed');
     this.#keeping.end();

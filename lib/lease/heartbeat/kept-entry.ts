@@ -1,10 +1,20 @@
 import type { Batcher } from '../../batch/batcher';
 import type { OperationCaller } from '../../batch/operation';
-import type { LeaseId, Read } from '../../store/store';
+import type { KeyValue, Read } from '../../store/store';
 import type { EntryActivity } from '../activity';
-import { deleteIfUnchanged } from '../deletion';
+import { deleteIfUnchanged } from '../operations';
+import type { LeaseIds } from '../renewal';
 import type { EntryCell, LeaseCell } from './cells';
 import type { LeaseSnapshot } from './standby';
+
+/** What an entry needs of its lease. */
+export interface EntryKeeper extends OperationCaller {
+  readonly batcher: Batcher;
+  readonly cell: LeaseCell;
+  readonly ids: LeaseIds;
+  /** Makes one attempt to put the key on the current etcd lease. */
+  move(found: KeyValue): Promise<void>;
+}
 
 /** In the heartbeat thread: one entry of a delegated lease. */
 export class KeptEntry {
@@ -14,8 +24,7 @@ export class KeptEntry {
   #token: number | undefined;
 
   constructor(
-    private readonly batcher: Batcher,
-    private readonly lease: { readonly ids: readonly LeaseId[]; readonly cell: LeaseCell },
+    private readonly lease: EntryKeeper,
     private readonly entry: LeaseSnapshot['entries'][number],
     private readonly cell: EntryCell,
   ) {
@@ -38,14 +47,18 @@ export class KeptEntry {
     return this.entry.keys.map((key) => ({ key, token, progressAt }));
   }
 
-  /** Reads its keys. Marks it where one is missing, and deletes them where its time has passed. */
-  async check(now: number, caller: OperationCaller): Promise<void> {
-    const { batcher, lease, cell } = this;
+  /**
+   * Reads its keys, and marks it where one is missing. Deletes them where its time has passed, and else
+   * moves any that are on a lease which is being replaced.
+   */
+  async check(now: number): Promise<void> {
+    const { lease, cell } = this;
+    const { batcher } = lease;
     const { keys } = this.entry;
     const token = this.#token;
     const due = cell.dueAt <= now;
     const reads = keys.map((key): Read => ({ op: 'read', key }));
-    const snapshot = await batcher.read(reads, caller);
+    const snapshot = await batcher.read(reads, lease);
     if (!snapshot) return;
     const own = snapshot.found
       .flat()
@@ -56,7 +69,12 @@ export class KeptEntry {
     if (lease.cell.reclaimed) return;
     this.#token ??= own[0]?.createRevision;
     if (token !== undefined && own.length < keys.length && !cell.evicted) cell.markMissing();
-    if (this.#absent || !due || !cell.evictIfDue(now)) return;
-    await Promise.all(own.map((row) => batcher.submit(deleteIfUnchanged(row))));
+    if (!this.#absent && due && cell.evictIfDue(now)) {
+      await Promise.all(own.map((row) => batcher.submit(deleteIfUnchanged(row))));
+    } else {
+      await Promise.all(
+        own.filter((row) => row.lease !== lease.ids[0]).map((row) => lease.move(row)),
+      );
+    }
   }
 }

@@ -4,6 +4,8 @@ import type { LeaseIds } from '../renewal';
 /** A lease as it was when it was delegated. Its times are in milliseconds since then. */
 export interface LeaseSnapshot {
   readonly ids: LeaseIds;
+  /** The Raft term in which the current etcd lease was granted. */
+  readonly term: number;
   readonly ttlMs: number;
   /** When its last renewal was sent. */
   readonly sentAt: number;

@@ -13,3 +13,15 @@ export function deleteIfUnchanged(found: KeyValue): Operation {
     optimistic: false,
   };
 }
+
+/** Puts a key on another lease. It keeps its create revision, the token. */
+export function moveIfUnchanged(found: KeyValue): Operation {
+  return {
+    kind: 'put',
+    caller: BACKGROUND,
+    when: [unchanged(found)],
+    ops: (lease) => [{ op: 'put', key: found.key, value: found.value, lease }],
+    weight: 1,
+    optimistic: false,
+  };
+}
