@@ -64,9 +64,17 @@ describe('The heartbeat thread', () => {
       expect(await start(s, 'stepper').ending(2)).to.eql(['dumped', 'done']);
     });
 
-    scenario('a hold through slices of 3.5 s with one turn between them', async (s) => {
-      expect(await start(s, 'slicer').ending()).to.eql(['done']);
-    });
+    for (const [role, when] of [
+      ['earlySlicer', 'start'],
+      ['lateSlicer', 'end'],
+    ] as const) {
+      scenario(
+        `a hold through slices of 3.5 s, one turn apart, that report at their ${when}`,
+        async (s) => {
+          expect(await start(s, role).ending()).to.eql(['done']);
+        },
+      );
+    }
 
     scenario(
       'a hold through the death of the leader that it renews with',

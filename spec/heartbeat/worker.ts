@@ -37,6 +37,18 @@ function work(hold: Hold | undefined, until: number | string): void {
   }
 }
 
+/** These slices are too long for a renewal that takes several turns of the event loop. */
+function slices(reportsAt: 'start' | 'end'): Promise<void> {
+  return new Lock(client, 'job').withLock(async (hold) => {
+    for (let slice = 0; slice < 5; slice++) {
+      if (reportsAt === 'start') hold.progress();
+      block(3500);
+      if (reportsAt === 'end') hold.progress();
+      await turn();
+    }
+  });
+}
+
 const roles = {
   /** With default settings, beside an idle hold of another client with another TTL. */
   async computer() {
@@ -131,15 +143,8 @@ const roles = {
       say('carried on');
     }),
 
-  /** Its slices are too long for a renewal that takes several turns of the event loop. */
-  slicer: () =>
-    new Lock(client, 'job').withLock(async (hold) => {
-      for (let slice = 0; slice < 5; slice++) {
-        hold.progress();
-        block(3500);
-        await turn();
-      }
-    }),
+  earlySlicer: () => slices('start'),
+  lateSlicer: () => slices('end'),
 
   /** Reports progress from a loop that turns, until its hold is lost. */
   async turner() {
