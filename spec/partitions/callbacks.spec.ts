@@ -22,6 +22,7 @@ describe('Partitions, on memoryClient()', () => {
   async function withFakeTimers(test: (tick: (ms: number) => Promise<unknown>) => Promise<void>) {
     const clock = install({
       toFake: ['setTimeout', 'clearTimeout', 'performance', 'Date', 'hrtime'],
+      shouldClearNativeTimers: true, // An earlier test's watch may linger for a moment.
     });
     client = memoryClient();
     try {
