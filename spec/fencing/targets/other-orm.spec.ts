@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { sql } from 'drizzle-orm';
 import { WriteUnknownError } from '../../../lib/errors';
@@ -40,6 +41,14 @@ class SmallOrm {
     return rowsOf(await this.#connection.query(text));
   }
 
+  /** Sends statements that no call on the transaction shows. */
+  async script({ steps }: { steps: string[] }) {
+    for (const step of steps) {
+      await sleep(20);
+      await this.#connection.query(step).catch(() => {});
+    }
+  }
+
   table(name: string) {
     return { clear: () => this.raw(`DELETE FROM ${name}`) };
   }
@@ -72,7 +81,9 @@ const viaSmallOrm =
       }
     }
     const orm: Orm<SmallOrm> = { transaction, query: (tx, text) => tx.raw(text) };
+    if (engine === 'postgres') orm.pool = pool;
     return {
+      orm,
       target: (options) => TARGETS[engine](orm, options),
       sql: async (text, tx = new SmallOrm(pool)) => tx.raw(text),
       transaction,
@@ -105,8 +116,43 @@ for (const engine of ENGINES) {
 
     describe('with an unknown ORM', () => {
       const connect = viaSmallOrm(engine);
-      const extraRoundTrips = engine === 'postgres' ? 3 : 5;
+      const extraRoundTrips = engine === 'postgres' ? 2 : 5;
       const db = keepsTheSqlContract({ engine, connect, extraRoundTrips });
+      const insert = () => `INSERT INTO items VALUES ('${db.name}', 'unfenced')`;
+
+      it('writes nothing after a ROLLBACK that no call on tx shows', async () => {
+        const writer = await db.open();
+        const steps = [`ROLLBACK; ${insert()}`, 'ROLLBACK', insert()];
+        await rejection(
+          writer.write((tx: SmallOrm) => tx.script({ steps }).then(() => tx.raw(insert()))),
+        );
+        expect(await db.read()).to.equal(undefined);
+      });
+
+      it('writes nothing through a call that is under way as the callback throws', async () => {
+        const writer = await db.open();
+        let script!: Promise<void>;
+        const failure = new Error('The callback failed.');
+        const written = writer.write((tx: SmallOrm) => {
+          script = tx.script({ steps: ['SELECT 1', insert()] });
+          throw failure;
+        });
+        expect(await rejection(written)).to.equal(failure);
+        await script;
+        expect(await db.read()).to.equal(undefined);
+      });
+
+      if (engine === 'postgres') {
+        it('refuses the ORM without its own pool', async () => {
+          for (const pool of [undefined, db.connect().orm.pool]) {
+            const target = postgresTarget({ ...db.access.orm, pool });
+            const error = await rejection(FencedWriter.open({ name: db.name, token: 5 }, target));
+            expect(error).to.be.instanceOf(TypeError);
+            expect(error.message).to.include('{ transaction, query, pool }');
+          }
+          expect(() => postgresTarget({ ...db.access.orm, pool: {} })).to.throw('a pg Pool');
+        });
+      }
 
       it('refuses a builder and a nested transaction that are used after the write', async () => {
         const writer = await db.open();

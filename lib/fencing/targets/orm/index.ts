@@ -11,6 +11,8 @@ import {
   pooledDatabase,
 } from '../sql/drivers/driver';
 import { promiseApiOf } from '../sql/drivers/mysql2';
+import { isPgPool } from '../sql/drivers/pg';
+import { checkoutOn, findClient, followPool, lendWatched } from './pg-client';
 import { watched } from './watched';
 
 /** How to reach a database through an ORM that has no target of its own. */
@@ -19,6 +21,8 @@ export interface Orm<Tx> {
   transaction(work: (tx: Tx) => Promise<void>): PromiseLike<unknown>;
   /** Runs one statement with no parameters in `tx`. Resolves to its rows, or the driver's result. */
   query(tx: Tx, sql: string): PromiseLike<unknown>;
+  /** The pg `Pool` that the ORM runs on. PostgreSQL needs it, for any ORM but Knex and Drizzle. */
+  pool?: NodeJS.EventEmitter | undefined;
 }
 
 export const isOrm = (source: unknown): source is Orm<object> =>
@@ -71,7 +75,7 @@ async function checkVisible<Tx extends object>(orm: Orm<Tx>, tx: Tx): Promise<vo
     admit(sql) {
       if (sql === probe) throw seen;
     },
-    send: () => Promise.resolve(undefined),
+    track: () => undefined,
   });
   const outcome = await (async () => orm.query(proxy, probe))().catch((error: unknown) => error);
   if (outcome === seen) return;
@@ -83,17 +87,31 @@ async function checkVisible<Tx extends object>(orm: Orm<Tx>, tx: Tx): Promise<vo
   );
 }
 
-async function opaqueConnection<Tx extends object>(orm: Orm<Tx>, tx: Tx): Promise<Connection<Tx>> {
-  refuseKnownOrm(tx);
+/** For MySQL, where a write makes the server refuse what follows the end of its transaction. */
+function opaqueConnection<Tx extends object>(orm: Orm<Tx>, tx: Tx): Connection<Tx> {
   if (has(tx, 'on', 'off')) ignoreErrorEvents(tx as NodeJS.EventEmitter);
-  await checkVisible(orm, tx);
   return {
     managed: true,
     opaque: true,
     run: oneByOne(async (sql) => rowsOf(await orm.query(tx, sql))),
-    lend: (guard, work) => work(watched(tx, guard)),
+    lend(guard, work) {
+      // A statement that is under way counts as progress once it ends, and the commit waits for it.
+      const track = (call: Promise<unknown>) =>
+        void guard.send('', () => call).catch(() => undefined);
+      return work(watched(tx, { admit: (sql) => guard.admit(sql), track }));
+    },
   };
 }
+
+/** Uses a connection on which the ORM has begun a transaction, and will end it. */
+const useManaged = (
+  driver: Driver,
+  checkout: Checkout<object>,
+  use: (connection: Connection<object>) => Promise<void>,
+) =>
+  pooledDatabase(driver, () => Promise.resolve(checkout)).connect((connection) =>
+    use({ ...connection, managed: true }),
+  );
 
 export function ormDatabase(orm: Orm<object>, driver: Driver): Database<object> {
   for (const key of ['transaction', 'query']) {
@@ -102,14 +120,27 @@ export function ormDatabase(orm: Orm<object>, driver: Driver): Database<object> 
   // The ORM itself has both members too, in the case of Sequelize and TypeORM.
   if (has(orm, 'connectionManager')) refuseKnownOrm({ sequelize: orm });
   if (has(orm, 'createQueryRunner')) refuseKnownOrm({ queryRunner: orm });
+  if (orm.pool !== undefined) {
+    if (driver.engine !== 'postgres' || !isPgPool(orm.pool)) {
+      throw new TypeError('pool in { transaction, query } must be a pg Pool, for postgresTarget.');
+    }
+    followPool(orm.pool);
+  }
   return {
     engine: () => driver.engine,
     connect: async (use) =>
       orm.transaction(async (tx) => {
         const checkout = await checkoutOf(tx, driver);
-        if (!checkout) return use(await opaqueConnection(orm, tx));
-        await pooledDatabase(driver, () => Promise.resolve(checkout)).connect((connection) =>
-          use({ ...connection, managed: true }),
+        if (checkout) return void (await useManaged(driver, checkout, use));
+        refuseKnownOrm(tx);
+        await checkVisible(orm, tx);
+        if (driver.engine === 'mysql') return use(opaqueConnection(orm, tx));
+        const client = await findClient((sql) => orm.query(tx, sql));
+        await useManaged(driver, checkoutOn(client, tx), (connection) =>
+          use({
+            ...connection,
+            lend: (guard, work) => connection.lend(guard, () => lendWatched(tx, guard, work)),
+          }),
         );
       }),
   };

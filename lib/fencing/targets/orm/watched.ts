@@ -1,6 +1,13 @@
 // The transaction of an ORM that the library knows nothing about, behind a proxy.
-import type { Guard } from '../sql/database';
 import { textOf } from '../sql/drivers/driver';
+
+/** What is told of the calls on a transaction. */
+export interface Watcher {
+  /** Throws to refuse a call. `sql` is empty where the call shows none. */
+  admit(sql: string): void;
+  /** Is given each call that is under way, as a promise that never rejects. */
+  track(call: Promise<unknown>): void;
+}
 
 type Method = (...args: unknown[]) => unknown;
 
@@ -19,10 +26,10 @@ function isLive(value: unknown): value is object {
 }
 
 /**
- * Has `guard` admit every call on `tx`, on its nested transactions, and on what their members and
+ * Has `watcher` admit every call on `tx`, on its nested transactions, and on what their members and
  * calls give. Only for a call on a transaction is the first argument taken for SQL.
  */
-export function watched<Tx extends object>(tx: Tx, guard: Guard): Tx {
+export function watched<Tx extends object>(tx: Tx, watcher: Watcher): Tx {
   const originals = new WeakMap<object, unknown>();
   const unwrap = (value: unknown) => originals.get(value as object) ?? value;
 
@@ -45,16 +52,14 @@ export function watched<Tx extends object>(tx: Tx, guard: Guard): Tx {
   function call(method: Method, self: unknown, given: unknown[], name: string): unknown {
     const onTransaction = isTransaction(self);
     const ends = onTransaction && /^(commit|rollback)$/.test(name) && given.length === 0;
-    guard.admit(ends ? name : onTransaction ? sqlIn(given[0]) : '');
+    watcher.admit(ends ? name : onTransaction ? sqlIn(given[0]) : '');
     const args = given.map((arg) =>
       typeof arg === 'function' && !originals.has(arg) ? watchCallback(arg as Method) : unwrap(arg),
     );
     const result = Reflect.apply(method, self, args);
     if (isLive(result)) return wrap(result);
-    // A statement that is under way counts as progress once it ends, and the commit waits for it.
     if (result instanceof Promise && !given.some((arg) => typeof arg === 'function')) {
-      const running = result.catch(() => undefined);
-      guard.send('', () => running).catch(() => undefined);
+      watcher.track(result.catch(() => undefined));
     }
     return result;
   }

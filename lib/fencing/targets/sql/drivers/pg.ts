@@ -26,10 +26,12 @@ export const pgDriver: Driver = {
   adopt(connection) {
     const client = connection as Client & { processID?: number };
     ignoreErrorEvents(client);
+    // Taken now, since the guarded `query` may be put in its place.
+    const send = client.query.bind(client);
     return {
       batches: true,
       async run(statements) {
-        const results = [await client.query<object>(statements.join('; '))].flat();
+        const results = [await send<object>(statements.join('; '))].flat();
         return results.at(-1)?.rows ?? [];
       },
       // pg-native has no socket of its own.
@@ -42,7 +44,7 @@ export const pgDriver: Driver = {
           const [query, values] = args as [QueryConfig, unknown[]?];
           if (has(query, 'submit')) throw cannotStream();
           const result = guard
-            .send(textOf(query), () => client.query(query, values))
+            .send(textOf(query), () => send(query, values))
             .then((sent): Partial<QueryResult> => sent ?? { rows: [], rowCount: 0 });
           if (!callback) return result;
           return void result.then((sent) => callback(null, sent), callback);
