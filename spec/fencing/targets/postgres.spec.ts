@@ -4,6 +4,7 @@ import { FencedError } from '../../../lib/errors';
 import { WriteMisuseError } from '../../../lib/fencing/errors';
 import { postgresTarget } from '../../../lib/fencing/targets/postgres';
 import { postgresDialect } from '../../../lib/fencing/targets/sql/dialects/postgres';
+import { settingsOf } from '../../../lib/fencing/targets/sql/settings';
 import { FencedWriter } from '../../../lib/fencing/writer';
 import { rejection, until, useServer } from '../../support';
 import { startPostgres } from '../../support/servers/postgres';
@@ -87,7 +88,7 @@ describe('postgresTarget on a pool', () => {
 
   it('waits for another opener that is creating the table', async () => {
     const rival = db.connect({}, 1);
-    const { create } = postgresDialect({ table: [db.name], idleTimeoutMs: 60_000 });
+    const { create } = postgresDialect(settingsOf('', { table: db.name, idleTimeoutMs: 60_000 }));
     await rival.sql(`BEGIN; ${create.join('; ')}`);
     const opening = db.open(5, { table: db.name });
     await Promise.all([opening, untilWaiting(1).then(() => rival.sql('COMMIT'))]);

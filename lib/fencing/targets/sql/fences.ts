@@ -4,7 +4,7 @@ import { fenceGone, fenceUnreadable } from '../../damage';
 import { TargetRefusedError } from '../../errors';
 import type { Fence } from '../../target';
 import type { Run } from './database';
-import { columnsOf } from './dialects/dialect';
+import { columnsOf, type Evicted } from './dialects/dialect';
 import { kindOf } from './errors';
 import { type FenceTable, ownTransaction } from './own-transaction';
 
@@ -28,34 +28,48 @@ export function standingOf(table: FenceTable, fence: Fence, rows: readonly unkno
   return fences.every(({ token }) => token === fence.token) ? 'raised' : 'lower';
 }
 
-/** Waits for older holders' writes. After `idleTimeoutMs`, it ends them where its role may. */
-export async function raise(table: FenceTable, fence: Fence, signal: AbortSignal): Promise<void> {
+/** A fence that has been raised. */
+export interface RaisedFence extends Fence {
+  /** Whether any successor is known to be allowed to end the writes under it. */
+  readonly isEvictable: boolean;
+}
+
+/**
+ * Waits for older holders' writes. Where its role may, it ends those that have been silent for
+ * `idleTimeoutMs`, and all of them once it has waited as long.
+ */
+export async function raise(
+  table: FenceTable,
+  fence: Fence,
+  signal: AbortSignal,
+): Promise<RaisedFence> {
   const { dialect } = table;
   const evictAt = performance.now() + table.idleTimeoutMs;
-  for (let evicting = false; ;) {
+  for (let evicting: Evicted | undefined = 'silent'; ;) {
     const work = async (run: Run) => {
-      const evictions = evicting ? await dialect.evictions(fence, run) : [];
+      const evictions = evicting ? await dialect.evictions(fence, evicting, run) : [];
       const rows = await run([...evictions, ...dialect.raise(fence)]);
       if (standingOf(table, fence, rows) !== 'raised') throw fenceGone(placeOf(table));
+      return { ...fence, isEvictable: Number(columnsOf(rows[0])[3]) === 1 };
     };
     try {
       return await ownTransaction(table, signal, work, { alone: dialect.raisesAlone });
     } catch (error) {
       const kind = kindOf(error);
       if (kind !== 'blocked' && !(kind === 'denied' && evicting)) throw error;
-      evicting = kind === 'blocked' && performance.now() >= evictAt;
+      evicting = kind === 'blocked' && performance.now() >= evictAt ? 'all' : undefined;
     }
   }
 }
 
 /** Runs `step`, and where the table is missing, creates it and runs `step` again. */
-export async function withTable(
+export async function withTable<T>(
   table: FenceTable,
   signal: AbortSignal,
-  step: () => Promise<unknown>,
-): Promise<void> {
+  step: () => Promise<T>,
+): Promise<T> {
   try {
-    await step();
+    return await step();
   } catch (error) {
     if (kindOf(error) !== 'no-table') throw error;
     const { create, ddl } = table.dialect;
@@ -66,6 +80,6 @@ export async function withTable(
         { cause },
       );
     });
-    await step();
+    return step();
   }
 }

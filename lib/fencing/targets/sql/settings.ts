@@ -1,14 +1,16 @@
 import { checkNumber, checkOptions, checkText } from '../../../arguments';
 import { DAY_MS } from '../../../clock';
 import { quote } from '../../../errors';
+import { USUAL_STALL_TIMEOUT_MS } from '../../../lease/progress-gate';
 
 /** The options of every SQL target. */
 export interface SqlTargetOptions {
   /** The table of fences, as `name` or `schema.name`. `lock_fences` unless given. */
   table?: string | undefined;
   /**
-   * How long a frozen holder's write can hold up its successor. A running process keeps its write
-   * alive with pings, however long its callback pauses. 5,000 unless given.
+   * How long a frozen holder's write can hold up its successor, and how long the database keeps a
+   * write that it hears nothing of. Pings fill the pauses of a callback. 5,000 unless given, and
+   * then PostgreSQL keeps such a write for five minutes wherever any successor may end it.
    */
   idleTimeoutMs?: number | undefined;
 }
@@ -18,6 +20,8 @@ export interface Settings {
   /** The table's name, after its schema's if one was given. Safe between identifier quotes. */
   readonly table: readonly string[];
   readonly idleTimeoutMs: number;
+  /** The idle timeout of a write that any successor may end. */
+  readonly evictableIdleTimeoutMs: number;
 }
 
 const TABLE = /^[\w-]{1,63}(\.[\w-]{1,63})?$/;
@@ -32,5 +36,6 @@ export function settingsOf(what: string, options: SqlTargetOptions): Settings {
     );
   }
   checkNumber('idleTimeoutMs', idleTimeoutMs, { min: 1000, max: DAY_MS, integer: true });
-  return { table: table.split('.'), idleTimeoutMs };
+  const evictableIdleTimeoutMs = options.idleTimeoutMs ?? USUAL_STALL_TIMEOUT_MS;
+  return { table: table.split('.'), idleTimeoutMs, evictableIdleTimeoutMs };
 }

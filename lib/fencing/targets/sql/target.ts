@@ -8,7 +8,7 @@ import type { Database, SqlTarget } from './database';
 import { mysqlDialect } from './dialects/mysql';
 import { postgresDialect } from './dialects/postgres';
 import { retryConflicts } from './errors';
-import { placeOf, raise, standingOf, withTable } from './fences';
+import { placeOf, raise, type RaisedFence, standingOf, withTable } from './fences';
 import { type FenceTable, ownTransaction } from './own-transaction';
 import { removeBelow } from './prune';
 import { settingsOf, type SqlTargetOptions } from './settings';
@@ -36,9 +36,9 @@ async function explainDisconnect(
   ).catch((error: unknown) => error);
   if (now instanceof FencedError) return new FencedError(now.token, now.highest, { cause });
   return new TargetTimeoutError(
-    'The connection of a fenced write was closed, and nothing was written. The database does ' +
-      `that once it has heard nothing for idleTimeoutMs (${table.idleTimeoutMs}), as when the ` +
-      'process is frozen or its event loop is blocked, and so does a later holder that has waited ' +
+    'The connection of a fenced write was closed, and nothing was written. The database may ' +
+      `do that once it has heard nothing for idleTimeoutMs (${table.idleTimeoutMs}), as when the ` +
+      'process is frozen or its event loop is blocked, and so may a later holder that has waited ' +
       'as long. Raise idleTimeoutMs if such pauses are normal here.',
     { cause },
   );
@@ -47,7 +47,7 @@ async function explainDisconnect(
 /** Tries again after a conflict, but never runs a callback twice. */
 function transact<Tx>(
   table: FenceTable<Tx>,
-  fence: Fence,
+  fence: RaisedFence,
   callback: (tx: Tx) => unknown,
   call: Call,
 ): Promise<unknown> {
@@ -71,7 +71,7 @@ function transact<Tx>(
 
 async function write<Tx>(
   table: FenceTable<Tx>,
-  fence: Fence,
+  fence: RaisedFence,
   callback: (tx: Tx) => unknown,
   call: Call,
 ): Promise<unknown> {
@@ -114,8 +114,8 @@ export function sqlTarget<Tx>(
   return {
     async open(fence, { signal }) {
       const table = await findTable(signal);
-      await withTable(table, signal, () => raise(table, fence, signal));
-      return (callback, call) => write(table, fence, callback, call);
+      const raised = await withTable(table, signal, () => raise(table, fence, signal));
+      return (callback, call) => write(table, raised, callback, call);
     },
     async prune(floor, call) {
       const table = await findTable(call.signal);

@@ -1,17 +1,18 @@
 import { onAbort, untilAborted } from '../../../abort';
 import { LockError, WriteUnknownError } from '../../../errors';
 import { WriteMisuseError } from '../../errors';
-import type { Call, Fence } from '../../target';
+import type { Call } from '../../target';
 import { awaitReply } from '../reply';
 import type { Connection, Guard } from './database';
 import { type Boundaries, MARK, RELEASE_MARK } from './dialects/dialect';
 import { endedEarly, kindOf, wouldEndTransaction } from './errors';
+import type { RaisedFence } from './fences';
 import { type FenceTable, rollBack } from './own-transaction';
 import { StatementQueue } from './statement-queue';
 
 /** What one write is to do. */
 export interface WriteRequest<Tx> {
-  readonly fence: Fence;
+  readonly fence: RaisedFence;
   /** Is given the rows of the check, and throws to refuse the write. */
   readonly accept: (rows: readonly unknown[]) => void;
   readonly callback: (tx: Tx) => unknown;
@@ -146,7 +147,7 @@ export class WriteTransaction<Tx> {
     const boundaries = dialect.boundaries({ managed, names: fence.names, characteristics });
     const check = async () => {
       try {
-        accept(await run([...boundaries.begin, dialect.check(fence)]));
+        accept(await run([...boundaries.begin, dialect.check(fence, fence.isEvictable)]));
         if (opaque) await run([MARK]);
         this.#call.signal.throwIfAborted();
       } catch (error) {

@@ -18,6 +18,9 @@ export interface TransactionOptions {
   readonly characteristics?: readonly string[];
 }
 
+/** Which writes a raise ends: all, or those that the server has not heard of for `idleTimeoutMs`. */
+export type Evicted = 'all' | 'silent';
+
 /** Is called after a statement, and gives true where that has ended the transaction. */
 export type HasEnded = (failed: boolean) => Promise<boolean>;
 
@@ -34,14 +37,21 @@ export interface Dialect {
   readonly create: readonly string[];
   boundaries(options: TransactionOptions): Boundaries;
 
-  /** Lowers no fence, and yields the fences and the floor. */
+  /**
+   * Lowers no fence, and yields the fences and the floor. A fourth column is 1 where every user who
+   * may raise a fence is known to be allowed to end this user's connections.
+   */
   raise(fence: Fence): readonly string[];
   /** Whether `raise` changes nothing where one name refuses, and so needs no boundaries. */
   readonly raisesAlone: boolean;
-  /** The statements that end the older holders' writes which keep a raise waiting. */
-  evictions(fence: Fence, run: Run): Promise<readonly string[]>;
-  /** Yields the fences, and keeps them from rising until the transaction ends. */
-  check(fence: Fence): string;
+  /** The statements that end older holders' writes which keep a raise waiting. */
+  evictions(fence: Fence, which: Evicted, run: Run): Promise<readonly string[]>;
+  /**
+   * Yields the fences, and keeps them from rising until the transaction ends.
+   *
+   * @param isEvictable - What `raise` has said in its fourth column.
+   */
+  check(fence: Fence, isEvictable?: boolean): string;
   /** Yields the floor, if there is one. */
   readonly floor: string;
 

@@ -97,7 +97,9 @@ export function mysqlDialect(settings: Settings): Dialect {
     // The floor is read once the names are locked, so it covers any fence that pruning has removed.
     raise: ({ names, token }) => [upsert(names, token), `${check(names)} UNION ALL ${select('')}`],
     raisesAlone: false,
-    async evictions({ names, token }, run) {
+    async evictions({ names, token }, which, run) {
+      // No user can see what others may do, so the server's own timeout always ends a silent write.
+      if (which === 'silent') return [];
       const writing = names.map((name) => `IS_USED_LOCK(${userLock(name, 'id')}) = id`);
       const rows = `${table} WHERE name IN (${[...names, ''].map(hexOf).map(bytes).join(', ')})`;
       const blockers = await run([

@@ -27,9 +27,9 @@ async function watch(sql: string, run: Run): Promise<HasEnded> {
 export function postgresDialect(settings: Settings): Dialect {
   const table = settings.table.map((part) => `"${part}"`).join('.');
   const ddl = `CREATE TABLE IF NOT EXISTS ${table} (name bytea PRIMARY KEY, token bigint NOT NULL, format smallint NOT NULL DEFAULT 1)`;
-  const timeout = (setting: string) =>
-    `set_config('${setting}', '${settings.idleTimeoutMs}', true)`;
-  const boundIdling = timeout('idle_in_transaction_session_timeout');
+  const timeout = (setting: string, ms = settings.idleTimeoutMs) =>
+    `set_config('${setting}', '${ms}', true)`;
+  const boundIdling = (ms?: number) => timeout('idle_in_transaction_session_timeout', ms);
 
   // The table's own id tells apart the tables that one name means under different search paths.
   const keyOf = (name: string) => `${hashOf(name)} # '${table}'::regclass::oid::bigint`;
@@ -48,36 +48,54 @@ export function postgresDialect(settings: Settings): Dialect {
     `(SELECT count(*) FILTER (WHERE token = ${token} AND name <> '') < ${names.length} ` +
     `AND coalesce(max(token), 0) <= ${token} FROM ${rowsOf([...names, ''])})`;
 
+  /** By the rules of `pg_terminate_backend`. Only a superuser may end a superuser's connection. */
+  const isEvictable =
+    '(NOT EXISTS (SELECT FROM pg_roles WHERE NOT rolsuper AND (rolcanlogin OR rolname = current_user) ' +
+    `AND has_any_column_privilege(oid, '${table}'::regclass, 'UPDATE') ` +
+    "AND NOT (has_function_privilege(oid, 'pg_terminate_backend'::regproc, 'EXECUTE') " +
+    'AND NOT (SELECT rolsuper FROM pg_roles WHERE rolname = session_user) ' +
+    "AND (pg_has_role(oid, session_user, 'USAGE') OR pg_has_role(oid, 'pg_signal_backend', 'USAGE')))))::int";
+
+  /** Listing the server's locks holds up every connection, so it is done only where a name is taken. */
+  const isWaiting = (fence: Fence) =>
+    `(SELECT CASE WHEN ${isNew(fence)} THEN NOT (` +
+    `${fence.names.map((name) => `pg_try_advisory_xact_lock(${keyOf(name)})`).join(' AND ')}) END)`;
+  const isSilent =
+    "EXISTS (SELECT FROM pg_stat_get_activity(pg_locks.pid) WHERE state LIKE 'idle%' " +
+    `AND state_change < clock_timestamp() - interval '${settings.idleTimeoutMs} ms')`;
+
   return {
     ddl,
     // Two of these at once can collide in the catalog, in spite of IF NOT EXISTS.
-    create: [`SELECT concat(${boundIdling}, pg_advisory_xact_lock(${hashOf(ddl)}))`, ddl],
+    create: [`SELECT concat(${boundIdling()}, pg_advisory_xact_lock(${hashOf(ddl)}))`, ddl],
     boundaries({ managed, names, characteristics = [] }) {
       // A write's check sets the timeout itself, which saves a round trip where nothing is batched.
-      const begin = [...characteristics, ...(names ? [] : [`SELECT ${boundIdling}`])];
+      const begin = [...characteristics, ...(names ? [] : [`SELECT ${boundIdling()}`])];
       return managed
         ? { begin, commit: [], rollback: [] }
         : { begin: ['BEGIN', ...begin], commit: ['COMMIT'], rollback: ['ROLLBACK'] };
     },
 
     raise: (fence) => [
-      `SELECT concat(${boundIdling}, ${timeout('lock_timeout')}, ` +
+      `SELECT concat(${boundIdling()}, ${timeout('lock_timeout')}, ` +
         `${lock('pg_advisory_xact_lock', fence.names)}) WHERE ${isNew(fence)}`,
       upsert(`SELECT unnest(ARRAY[${listOf(fence.names)}]), ${fence.token} WHERE ${isNew(fence)}`),
-      `${fencesOf(fence.names)} UNION ALL ${floor}`,
+      `SELECT *, ${isEvictable} AS is_evictable ` +
+        `FROM (${fencesOf(fence.names)} UNION ALL ${floor}) AS fences`,
     ],
     raisesAlone: true,
-    evictions: (fence) =>
+    evictions: (fence, which) =>
       Promise.resolve([
         "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' " +
           "AND mode = 'ShareLock' AND granted AND objsubid = 1 " +
           'AND database = (SELECT oid FROM pg_database WHERE datname = current_database()) ' +
           `AND (classid::bigint << 32 | objid::bigint) IN (${fence.names.map(keyOf).join(', ')}) ` +
-          `AND ${isNew(fence)}`,
+          `AND ${which === 'all' ? isNew(fence) : `${isWaiting(fence)} AND ${isSilent}`}`,
       ]),
     // It reads the floor too: under REPEATABLE READ, a raise can have missed a floor that was new.
-    check: ({ names }) =>
-      `SELECT * FROM (${fencesOf(names)} AND (SELECT concat(${boundIdling}, ` +
+    check: ({ names }, evictable) =>
+      `SELECT * FROM (${fencesOf(names)} AND (SELECT concat(` +
+      `${boundIdling(evictable ? settings.evictableIdleTimeoutMs : undefined)}, ` +
       `${lock('pg_advisory_xact_lock_shared', names)})) IS NOT NULL FOR SHARE) AS fences ` +
       `UNION ALL ${floor}`,
     floor,
