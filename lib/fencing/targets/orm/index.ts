@@ -104,14 +104,15 @@ function opaqueConnection<Tx extends object>(orm: Orm<Tx>, tx: Tx): Connection<T
 }
 
 /** Uses a connection on which the ORM has begun a transaction, and will end it. */
-const useManaged = (
+async function useManaged(
   driver: Driver,
   checkout: Checkout<object>,
   use: (connection: Connection<object>) => Promise<void>,
-) =>
-  pooledDatabase(driver, () => Promise.resolve(checkout)).connect((connection) =>
+): Promise<void> {
+  await pooledDatabase(driver, () => Promise.resolve(checkout)).connect((connection) =>
     use({ ...connection, managed: true }),
   );
+}
 
 export function ormDatabase(orm: Orm<object>, driver: Driver): Database<object> {
   for (const key of ['transaction', 'query']) {
@@ -131,7 +132,7 @@ export function ormDatabase(orm: Orm<object>, driver: Driver): Database<object> 
     connect: async (use) =>
       orm.transaction(async (tx) => {
         const checkout = await checkoutOf(tx, driver);
-        if (checkout) return void (await useManaged(driver, checkout, use));
+        if (checkout) return useManaged(driver, checkout, use);
         refuseKnownOrm(tx);
         await checkVisible(orm, tx);
         if (driver.engine === 'mysql') return use(opaqueConnection(orm, tx));

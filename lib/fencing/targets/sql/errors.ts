@@ -1,5 +1,5 @@
 import { WriteUnknownError } from '../../../errors';
-import { WriteMisuseError } from '../../errors';
+import { TargetTimeoutError, WriteMisuseError } from '../../errors';
 
 /**
  * What an error from the server says:
@@ -80,6 +80,12 @@ export const endedEarly = (cause?: unknown): Error =>
     'its transaction ended inside the callback, as by COMMIT, ROLLBACK, DDL in MySQL, or a ' +
       'deadlock that the callback caught',
     { cause },
+  );
+
+export const pausedTooLong = (ms: number): Error =>
+  new TargetTimeoutError(
+    `The callback of a fenced write sent no statement for ${ms} ms, and nothing was written. A ` +
+      'writer that has only a name and a token allows no longer pause: give such a write timeoutMs.',
   );
 
 export const cannotStream = (): Error =>

@@ -1,4 +1,5 @@
 import { untilAborted } from '../../../abort';
+import { systemClock } from '../../../clock';
 import { WriteMisuseError } from '../../errors';
 import type { Run } from './database';
 import type { Dialect } from './dialects/dialect';
@@ -9,6 +10,9 @@ export interface QueueOptions {
   readonly dialect: Dialect;
   /** How long the connection may be idle before it is pinged. */
   readonly pingAfterMs: number;
+  /** The longest pause between two statements, after which `onHung` is called in place of a ping. */
+  readonly maxPauseMs: number;
+  readonly onHung: () => void;
   readonly progress: () => void;
   /** Aborts once the write is given up. */
   readonly abandoned: AbortSignal;
@@ -30,6 +34,7 @@ export class StatementQueue {
   readonly #pingTimer: NodeJS.Timeout;
   #closed = false;
   #pending = 0;
+  #pausedAt = systemClock.now();
   #last: Promise<void> = Promise.resolve();
 
   constructor(options: QueueOptions) {
@@ -56,6 +61,8 @@ export class StatementQueue {
     } catch (error) {
       // Not the signal's reason, which others share: Knex rewrites the message of what it catches.
       throw abandoned.aborted ? usedTooLate() : error;
+    } finally {
+      this.#pausedAt = systemClock.now();
     }
   }
 
@@ -82,8 +89,10 @@ export class StatementQueue {
   }
 
   #ping(): void {
-    const { run, dialect } = this.#options;
-    if (this.#pending === 0) void this.#enqueue(() => run([dialect.ping]));
+    const { run, dialect, maxPauseMs, onHung } = this.#options;
+    if (this.#pending > 0) return;
+    if (systemClock.now() - this.#pausedAt > maxPauseMs) onHung();
+    else void this.#enqueue(() => run([dialect.ping]));
   }
 
   #refuseEnding(sql: string): void {

@@ -1,11 +1,12 @@
 import { onAbort, untilAborted } from '../../../abort';
 import { LockError, WriteUnknownError } from '../../../errors';
+import { USUAL_STALL_TIMEOUT_MS } from '../../../lease/progress-gate';
 import { WriteMisuseError } from '../../errors';
 import type { Call } from '../../target';
 import { awaitReply } from '../reply';
-import type { Connection, Guard } from './database';
+import type { Connection, Guard, Run } from './database';
 import { type Boundaries, MARK, RELEASE_MARK } from './dialects/dialect';
-import { endedEarly, kindOf, wouldEndTransaction } from './errors';
+import { endedEarly, kindOf, pausedTooLong, wouldEndTransaction } from './errors';
 import type { RaisedFence } from './fences';
 import { type FenceTable, rollBack } from './own-transaction';
 import { StatementQueue } from './statement-queue';
@@ -137,11 +138,10 @@ export class WriteTransaction<Tx> {
   /** Begins the transaction and checks the fence, once. */
   #begin(connection: Connection<Tx>): Promise<StatementQueue> {
     if (this.#begun) return this.#begun.checked;
-    const { dialect, idleTimeoutMs } = this.#table;
+    const { dialect } = this.#table;
     const { fence, accept } = this.#request;
     const { run, managed = false, opaque } = connection;
-    const abandoned = this.#abandoned.signal;
-    abandoned.throwIfAborted();
+    this.#abandoned.signal.throwIfAborted();
 
     const characteristics = this.#characteristics;
     const boundaries = dialect.boundaries({ managed, names: fence.names, characteristics });
@@ -153,12 +153,26 @@ export class WriteTransaction<Tx> {
       } catch (error) {
         throw this.#fail(error);
       }
-      const { progress } = this.#call;
-      const pingAfterMs = idleTimeoutMs / 4;
-      return (this.#queue = new StatementQueue({ run, dialect, pingAfterMs, progress, abandoned }));
+      return (this.#queue = this.#newQueue(run));
     };
     this.#begun = { boundaries, at: performance.now(), checked: check() };
     return this.#begun.checked;
+  }
+
+  #newQueue(run: Run): StatementQueue {
+    const { dialect, idleTimeoutMs } = this.#table;
+    const { progress, confirmHeld } = this.#call;
+    // With no hold to stall, nothing else would end the pings of a callback that hangs.
+    const maxPauseMs = confirmHeld ? Infinity : Math.max(USUAL_STALL_TIMEOUT_MS, idleTimeoutMs);
+    return new StatementQueue({
+      run,
+      dialect,
+      pingAfterMs: idleTimeoutMs / 4,
+      maxPauseMs,
+      onHung: () => this.#abandoned.abort(this.#fail(pausedTooLong(maxPauseMs))),
+      progress,
+      abandoned: this.#abandoned.signal,
+    });
   }
 
   async #work(connection: Connection<Tx>, tx: Tx): Promise<void> {

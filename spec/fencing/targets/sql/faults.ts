@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
+import { systemClock } from '../../../../lib/clock';
 import { LockError } from '../../../../lib/errors';
+import { TargetTimeoutError } from '../../../../lib/fencing/errors';
 import type { Engine } from '../../../../lib/fencing/targets/sql/database';
 import { FencedWriter } from '../../../../lib/fencing/writer';
 import { rejection, until } from '../../../support';
@@ -12,6 +14,14 @@ const WAITING = {
 };
 
 const forever = () => new Promise<never>(() => {});
+
+/** Runs `test` with the means to move the library's clock on. */
+export async function skippingTime(test: (skip: (ms: number) => void) => Promise<void>) {
+  const { now } = systemClock;
+  let skippedMs = 0;
+  systemClock.now = () => now() + skippedMs;
+  await test((ms) => (skippedMs += ms)).finally(() => (systemClock.now = now));
+}
 
 /** A write's function, and the means to take its hold away. */
 export async function openLosable(db: Db, access: Access = db.access, name = db.name) {
@@ -36,6 +46,28 @@ export function survivesFaults(db: Db, engine: Engine): void {
     });
     expect(await db.read()).to.equal('after');
   });
+
+  it('ends a pause of five minutes, and no shorter one, where the writer has no hold', () =>
+    skippingTime(async (skip) => {
+      const single = db.connect({}, 1);
+      const writer = await db.open(5, { idleTimeoutMs: 2000 }, single);
+      let isHung = false;
+      const written = writer.write(async (tx) => {
+        for (const value of ['first', 'second']) {
+          skip(290_000);
+          await sleep(600);
+          // postgres.js gives a result to its caller before the target has seen it.
+          await db.put(tx, value).then(() => sleep(1));
+        }
+        isHung = true;
+        skip(300_000);
+        await forever();
+      });
+      const error = await rejection(written);
+      expect(error).to.be.instanceOf(TargetTimeoutError);
+      expect([isHung, error.message.includes('no statement for 300000 ms')]).to.eql([true, true]);
+      await single.sql(`INSERT INTO items VALUES ('${db.name}', 'plain')`);
+    }));
 
   it('sends nothing down a connection that was made again for other callers', async () => {
     const { proxy, access, writer } = await openBehindProxy(db, {}, 1);
