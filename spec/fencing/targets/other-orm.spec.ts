@@ -143,6 +143,23 @@ for (const engine of ENGINES) {
       });
 
       if (engine === 'postgres') {
+        it('lets no nested transaction that outlives its callback end outside the write', async () => {
+          const single = db.connect({}, 1);
+          const writer = await db.open(5, {}, single);
+          let nested!: Promise<Error>;
+          const written = writer.write(async (tx: SmallOrm) => {
+            await new Promise((entered) => {
+              const slow = () => sleep(200, entered(undefined)).then(() => expect.fail());
+              nested = rejection(tx.nest(slow));
+            });
+            throw new Error('The callback failed.');
+          });
+          await rejection(written);
+          // A ROLLBACK TO SAVEPOINT from the nested transaction would abort this one.
+          await single.transaction((tx) => nested.then(() => db.put(tx, 'bystander')));
+          expect(await db.read()).to.equal('bystander');
+        });
+
         it('refuses the ORM without its own pool', async () => {
           for (const pool of [undefined, db.connect().orm.pool]) {
             const target = postgresTarget({ ...db.access.orm, pool });
