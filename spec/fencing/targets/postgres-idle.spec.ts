@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { FencedError } from '../../../lib/errors';
 import type { SqlTargetOptions } from '../../../lib/fencing/targets/postgres';
@@ -5,8 +6,9 @@ import { rejection, until, useServer } from '../../support';
 import { startPostgres } from '../../support/servers/postgres';
 import { type Access, BRIEF, openBehindProxy, startWrite, useAccess } from './sql/access';
 import { viaPg } from './sql/drivers';
+import { skippingTime } from './sql/faults';
 
-describe('a write that PostgreSQL hears nothing of', () => {
+describe('a write that sends PostgreSQL no statement', () => {
   const db = useAccess(useServer(startPostgres), viaPg);
 
   async function idleTimeoutOf(access: Access, options: SqlTargetOptions = {}): Promise<string> {
@@ -34,6 +36,23 @@ describe('a write that PostgreSQL hears nothing of', () => {
     });
     expect(await db.read()).to.equal('after');
   });
+
+  it('pauses for over five minutes under a timeoutMs, or under a hold', () =>
+    skippingTime(async (skip) => {
+      const options = { idleTimeoutMs: 2000 };
+      const pausing = (value: string) => async (tx: unknown) => {
+        skip(600_000);
+        await sleep(700);
+        await db.put(tx, value);
+      };
+      await (await db.open(5, options)).write(pausing('timeout'), { timeoutMs: 3_600_000 });
+      expect(await db.read()).to.equal('timeout');
+
+      const call = { signal: new AbortController().signal, progress() {}, async confirmHeld() {} };
+      const write = await db.access.target(options).open({ names: [db.name], token: 5 }, call);
+      await write(pausing('hold'), call);
+      expect(await db.read()).to.equal('hold');
+    }));
 
   it('is kept long only where every role that may raise its fence may end it', async () => {
     const own = await newRole('own');

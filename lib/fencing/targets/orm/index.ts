@@ -12,8 +12,8 @@ import {
 } from '../sql/drivers/driver';
 import { promiseApiOf } from '../sql/drivers/mysql2';
 import { isPgPool } from '../sql/drivers/pg';
-import { checkoutOn, findClient, followPool, lendWatched } from './pg-client';
-import { watched } from './watched';
+import { checkoutOn, findClient, followPool } from './pg-client';
+import { lendWatched, watched } from './watched';
 
 /** How to reach a database through an ORM that has no target of its own. */
 export interface Orm<Tx> {
@@ -94,12 +94,14 @@ function opaqueConnection<Tx extends object>(orm: Orm<Tx>, tx: Tx): Connection<T
     managed: true,
     opaque: true,
     run: oneByOne(async (sql) => rowsOf(await orm.query(tx, sql))),
-    lend(guard, work) {
-      // A statement that is under way counts as progress once it ends, and the commit waits for it.
-      const track = (call: Promise<unknown>) =>
-        void guard.send('', () => call).catch(() => undefined);
-      return work(watched(tx, { admit: (sql) => guard.admit(sql), track }));
-    },
+    // A statement counts as progress once it ends.
+    lend: (guard, work) =>
+      lendWatched(
+        tx,
+        guard,
+        work,
+        (call) => void guard.send('', () => call).catch(() => undefined),
+      ),
   };
 }
 

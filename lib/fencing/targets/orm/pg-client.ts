@@ -2,9 +2,7 @@
 // guarded at the pg client under it, which every one of its statements has to pass.
 import { randomUUID } from 'node:crypto';
 import type { PoolClient } from 'pg';
-import type { Guard, Work } from '../sql/database';
 import type { Checkout } from '../sql/drivers/driver';
-import { watched } from './watched';
 
 /** The notices that have been asked for, each with the client that has received it. */
 const notices = new Map<string, PoolClient | undefined>();
@@ -40,24 +38,6 @@ export async function findClient(
       'Pool that the ORM runs on. Give that as { transaction, query, pool }, or use ' +
       'postgresTarget(pool) and run the ORM on the tx that it gives.',
   );
-}
-
-/** Lends `tx` behind a proxy that refuses late calls, and waits for the calls that are under way. */
-export async function lendWatched<Tx extends object>(
-  tx: Tx,
-  guard: Guard,
-  work: Work<Tx>,
-): Promise<void> {
-  const calls = new Set<Promise<unknown>>();
-  const track = (call: Promise<unknown>) => {
-    calls.add(call);
-    void call.then(() => calls.delete(call));
-  };
-  try {
-    await work(watched(tx, { admit: (sql) => guard.admit(sql), track }));
-  } finally {
-    for (const call of calls) await call;
-  }
 }
 
 /** Has the statements on `client` pass the guard, until it is released. */

@@ -1,4 +1,5 @@
 // The transaction of an ORM that the library knows nothing about, behind a proxy.
+import type { Guard, Work } from '../sql/database';
 import { textOf } from '../sql/drivers/driver';
 
 /** What is told of the calls on a transaction. */
@@ -6,7 +7,7 @@ export interface Watcher {
   /** Throws to refuse a call. `sql` is empty where the call shows none. */
   admit(sql: string): void;
   /** Is given each call that is under way, as a promise that never rejects. */
-  track(call: Promise<unknown>): void;
+  track(call: Promise<unknown>, takesCallback: boolean): void;
 }
 
 type Method = (...args: unknown[]) => unknown;
@@ -58,8 +59,12 @@ export function watched<Tx extends object>(tx: Tx, watcher: Watcher): Tx {
     );
     const result = Reflect.apply(method, self, args);
     if (isLive(result)) return wrap(result);
-    if (result instanceof Promise && !given.some((arg) => typeof arg === 'function')) {
-      watcher.track(result.catch(() => undefined));
+    if (result instanceof Promise) {
+      const takesCallback = given.some((arg) => typeof arg === 'function');
+      watcher.track(
+        result.catch(() => undefined),
+        takesCallback,
+      );
     }
     return result;
   }
@@ -89,4 +94,32 @@ export function watched<Tx extends object>(tx: Tx, watcher: Watcher): Tx {
   }
 
   return wrap(tx);
+}
+
+/**
+ * Gives `work` the proxy of `tx`, and then waits for the calls that are still under way. They would
+ * otherwise go on, on a connection that is back in its pool.
+ *
+ * @param onStatement - Is given each such call but those that take a callback, as a nested transaction does.
+ */
+export async function lendWatched<Tx extends object>(
+  tx: Tx,
+  guard: Guard,
+  work: Work<Tx>,
+  onStatement?: (call: Promise<unknown>) => void,
+): Promise<void> {
+  const calls = new Set<Promise<unknown>>();
+  const watcher: Watcher = {
+    admit: (sql) => guard.admit(sql),
+    track(call, takesCallback) {
+      calls.add(call);
+      void call.then(() => calls.delete(call));
+      if (!takesCallback) onStatement?.(call);
+    },
+  };
+  try {
+    await work(watched(tx, watcher));
+  } finally {
+    for (const call of calls) await call;
+  }
 }

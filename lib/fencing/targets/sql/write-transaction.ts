@@ -161,9 +161,10 @@ export class WriteTransaction<Tx> {
 
   #newQueue(run: Run): StatementQueue {
     const { dialect, idleTimeoutMs } = this.#table;
-    const { progress, confirmHeld } = this.#call;
-    // With no hold to stall, nothing else would end the pings of a callback that hangs.
-    const maxPauseMs = confirmHeld ? Infinity : Math.max(USUAL_STALL_TIMEOUT_MS, idleTimeoutMs);
+    const { progress, confirmHeld, timeoutMs } = this.#call;
+    // With no hold to stall and no timeout, nothing else would end the pings of a callback that hangs.
+    const isBounded = confirmHeld !== undefined || timeoutMs !== undefined;
+    const maxPauseMs = isBounded ? Infinity : Math.max(USUAL_STALL_TIMEOUT_MS, idleTimeoutMs);
     return new StatementQueue({
       run,
       dialect,
