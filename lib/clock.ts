@@ -28,7 +28,7 @@ export const systemClock: Clock = {
     const timeout = setTimeout(callback, Math.min(Math.max(Math.ceil(ms), 1), MAX_TIMER_MS));
     return {
       cancel: () => clearTimeout(timeout),
-      keepAlive: (on) => void (on ? timeout.ref() : timeout.unref()),
+      keepAlive: (on) => (on ? timeout.ref() : timeout.unref()),
     };
   },
   defer: (callback) => void setImmediate(callback),

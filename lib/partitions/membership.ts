@@ -10,7 +10,7 @@ import { readBack } from '../queue/reads';
 import type { Read } from '../store/store';
 import { assign, type Assignment } from './assign';
 import { RETRY_MS } from './backoff';
-import { followQueues } from './follow';
+import { followQueues } from '../locks/follow-queues';
 import type { Layout } from './layout';
 import { assignmentIn, encodeAssignment, WORKER_VALUE, workersIn } from './records';
 

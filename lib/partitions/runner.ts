@@ -8,7 +8,7 @@ import { runUnderHold } from '../locks/run-under-hold';
 import { EXCLUSIVE } from '../queue/mode';
 import { readBack } from '../queue/reads';
 import { Backoff, RETRY_MS } from './backoff';
-import { followQueues } from './follow';
+import { followQueues } from '../locks/follow-queues';
 
 /** What a worker wants of one partition. `reason` is what `hold.signal` aborts with. */
 export type Goal =

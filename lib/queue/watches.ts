@@ -57,6 +57,7 @@ export class Watches {
   /** The subjects that have yet to hear that their watch has started, longest waiting first. */
   readonly #unswept = new Set<Subject>();
   readonly #sweepAlarm: Alarm;
+  #closed = false;
 
   constructor(
     { store, clock }: { store: Store; clock: Clock },
@@ -81,7 +82,8 @@ export class Watches {
     if (!subject?.listeners.delete(listener) || subject.listeners.size > 0) return;
     const dropAt = this.#clock.now() + LINGER_MS;
     this.#idle.set(key, dropAt);
-    this.#idleAlarm.ringBy(dropAt);
+    if (this.#closed) this.#dropIdle(Infinity);
+    else this.#idleAlarm.ringBy(dropAt);
   }
 
   /** For when the cluster has been replaced, and its revisions may be lower. */
@@ -90,6 +92,7 @@ export class Watches {
   }
 
   close(): void {
+    this.#closed = true;
     this.#dropIdle(Infinity);
     this.#idleAlarm.cancel();
     this.#sweepAlarm.cancel();

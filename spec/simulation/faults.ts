@@ -10,7 +10,7 @@ const CRASH_MS = 600_000;
 /** The most that `close` adds to its grace: a third of the longest TTL, a release and a revocation. */
 const CLOSE_MS = 3400 + 5100 + 3100;
 
-type Strike = (world: World, process: Process, fault: FaultPlan) => void;
+type Strike = (world: World, process: Process, fault: { ms: number; rate: number }) => void;
 
 function setWeather(kind: Weather['kind']): Strike {
   return ({ scheduler }, process, { ms, rate }) => {
@@ -51,7 +51,7 @@ export const FAULTS: Record<FaultPlan['kind'], Strike> = {
   suspend: (_, process, { ms }) => process.suspend(ms),
   /** An operator removes an entry whose process has just lost its connection without knowing. */
   deleteUnheard: onEntry((world, entry) => {
-    setWeather('partition')(world, entry.process, { ms: 600, rate: 0 } as FaultPlan);
+    setWeather('partition')(world, entry.process, { ms: 600, rate: 0 });
     deleteKey(world, entry);
   }),
   noSpace({ cluster, scheduler, processes }, _, { ms }) {
