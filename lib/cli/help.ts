@@ -39,7 +39,8 @@ Every command
   --json                    Write JSON
   -h, --help, --version
 
-Where an ETCD_ variable is unset, etcdctl's ETCDCTL_ one of that name is read.
+Where an ETCD_ variable is unset, etcdctl's ETCDCTL_ one of that name is read,
+unless ETCD_ENDPOINTS and ETCDCTL_ENDPOINTS are both set and differ.
 TIME is such as 500ms, 30s, 5m or 1h30m. A bare number is seconds.
 
 Exit codes. Otherwise run exits as its command did, or with 128 + the signal.

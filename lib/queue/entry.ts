@@ -136,8 +136,9 @@ export class Entry implements LeaseMember, WatchListener {
       if (neighbour) neighbour.#followers?.delete(this);
       this.context.watches.remove(key, this);
     }
-    this.#watching = keys;
-    for (const key of keys) {
+    // An entry that has left its queues would never stop watching.
+    this.#watching = this.token === undefined ? NO_KEYS : keys;
+    for (const key of this.#watching) {
       const neighbour = this.lease.members.get(key);
       // A neighbour that is younger has taken the key of the entry that was read there.
       if (neighbour?.token !== undefined && neighbour.token < (this.token ?? 0)) {

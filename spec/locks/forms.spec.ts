@@ -132,7 +132,8 @@ describe('every form', () => {
           const error = await rejection(run(work, { signal: controller.signal }));
           expect(error).to.include({ code: 'LOCK_LOST', reason });
           expect((await lost).error).to.include({ reason });
-          await until(async () => (await clients.keys()).length === 0);
+          // The history of a failed run stays, and no record of success may.
+          await until(async () => (await clients.keys()).every((key) => key.includes('%%/once-')));
         });
       }
 

@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import leaseEndsBeforeWait from './lease-ends-before-wait.json';
 import { SABOTAGES } from './sabotage';
 import { planOf, search, simulate, type Findings } from './search';
 
@@ -35,6 +36,11 @@ describe('the simulation', function () {
         ...['hold stalled', 'hold expired', 'hold revoked', 'hold closed'],
       ]);
     });
+  });
+
+  it('leaves no watch where a lease ends between a read and the wait that follows', async () => {
+    const { referee } = await simulate(leaseEndsBeforeWait as never);
+    expect(referee.violation).to.equal(undefined);
   });
 
   it('replays a seed exactly, whatever ran before it', async () => {
