@@ -27,7 +27,7 @@ function start(s: Scene, role: Role, options: LockClientOptions = {}) {
 }
 
 const tokenIn = (line: string) => Number(line.split(' ')[1]);
-const lockOf = (s: Scene, name: string) => new Lock(s.client(), name, { ttlMs: 600_000 });
+const lockOf = (s: Scene, name: string) => new Lock(s.client(), name, { ttlMs: 30_000 });
 /** Resolves once the lock has been free for this process. */
 const takeAndRelease = (s: Scene, name: string) =>
   lockOf(s, name).withLock(() => undefined, { timeoutMs: 45_000 });
