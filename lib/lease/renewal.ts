@@ -29,7 +29,11 @@ export async function renew(
     acknowledged,
     store.txn(when ? { ...PROOF_OF_MAJORITY, when } : PROOF_OF_MAJORITY, failoverMs),
   ]);
-  if (keepAlives.includes(undefined) || !proof.succeeded) return { is: 'gone' };
+  if (!proof.succeeded) return { is: 'gone' };
+  // An old leader that has just woken knows of no lease that was granted since, so etcd is asked again.
+  const unknown = leases.filter((_, index) => !keepAlives[index]);
+  const again = await Promise.all(unknown.map((lease) => store.keepAlive(lease, failoverMs)));
+  if (again.includes(undefined)) return { is: 'gone' };
   if (keepAlives.some((keepAlive) => keepAlive?.term !== proof.term)) {
     throw new StoreError('unanswered', 'its leader changed during a renewal');
   }

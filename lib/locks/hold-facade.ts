@@ -58,7 +58,7 @@ export class HoldFacade<Name extends LockName> implements Hold<Name> {
       throw new TypeError('waitFor takes a promise, not a function. Call the function first.');
     }
     const outcome = Promise.resolve(step);
-    outcome.catch(() => undefined); // Once we have rejected, no one else would handle it.
+    outcome.catch(() => undefined); // Where the options are refused, no one else would handle it.
     checkOptions('waitFor', options, ['timeoutMs']);
     return await this.#hold.waitFor(
       outcome,

@@ -6,6 +6,7 @@ export async function waitFor<T>(
   step: Promise<T>,
   timeoutMs: number,
 ): Promise<T> {
+  step.catch(() => undefined); // Once we have rejected, no one else would handle it.
   hold.throwIfLost();
   const endStep = hold.beginStep(timeoutMs);
   let stopListening: (() => void) | undefined;
