@@ -1,5 +1,6 @@
 import { NO_RECORD, type RecordChange } from '../locks/runs/run-records';
 import { planDueTimes, type Plan, type Skip } from './catch-up';
+import { TOLERANCE_MS } from './clock-vote';
 import { DueTimes, isSameTiming, runIdOf } from './due-times';
 import { nextAttemptAt } from './owed-run';
 import type { ScheduleConfig } from './schedule-config';
@@ -21,6 +22,8 @@ const HEAD_START_MS = 1000;
 const DISPUTE_MS = 90_000;
 
 const PLAN_AGAIN = { is: 'plan-again' } as const;
+/** A timing that was put in force by a clock that is behind would owe runs from before its start. */
+const WAIT_FOR_CLOCK = { is: 'wait', until: Infinity } as const;
 
 /**
  * Keeps a schedule's state for one call of `run`: which timing is in force, which due times are owed
@@ -33,6 +36,7 @@ export class Planner {
   #hasApplied = false;
   #lastDisputeAt = -Infinity;
   #dueTimes: DueTimes;
+  #lastRead: ScheduleState | undefined;
 
   constructor(
     private readonly config: ScheduleConfig,
@@ -47,6 +51,7 @@ export class Planner {
     const { config, signal } = this;
     const stored = storedStateOf(config.context, config.name);
     const version = await stored.read({ signal });
+    this.#lastRead = version.value ?? this.#lastRead;
     const step = await this.#decide(version, time);
     if ('is' in step) return step;
     const written = await stored.replace(version, step, { signal });
@@ -62,7 +67,7 @@ export class Planner {
     const { timing } = this.config.dueTimes;
     const now = time.now();
     const clock = time.version;
-    if (!value) return { ...timing, plannedThrough: this.#startOn(time), clock, owed: [] };
+    if (!value) return this.#replaceAbsent(time);
     const plannedThrough = corrected(value.plannedThrough, value.clock, clock);
     const state = { ...value, plannedThrough, clock };
     if (value.clock.id !== clock.id) {
@@ -76,7 +81,7 @@ export class Planner {
       this.#hasApplied = true;
       if (state.disputedAt !== undefined) return { ...state, disputedAt: undefined };
     } else if (!this.#hasApplied || Math.abs(now - (state.disputedAt ?? now)) >= DISPUTE_MS) {
-      return await this.#changeTiming(state, time);
+      return time.mayBeBehind ? WAIT_FOR_CLOCK : await this.#changeTiming(state, time);
     } else if (
       state.disputedAt === undefined &&
       Math.abs(now - this.#lastDisputeAt) >= DISPUTE_MS
@@ -93,6 +98,21 @@ export class Planner {
     const othersUntil = plan.through + HEAD_START_MS;
     if (plan.owed.length === 0 && now < othersUntil) return { is: 'wait', until: othersUntil };
     return await this.#apply(state, plan);
+  }
+
+  /**
+   * Where etcd has lost the state, the records of runs have gone with it. So a replica carries on from
+   * what it read last, since starting from its own start would make its runs again.
+   */
+  #replaceAbsent(time: SharedTime): NextStep | ScheduleState {
+    const clock = time.version;
+    const last = this.#lastRead;
+    if (last) {
+      const plannedThrough = Math.min(last.plannedThrough, time.now() + TOLERANCE_MS);
+      return { ...last, plannedThrough, clock };
+    }
+    if (time.mayBeBehind) return WAIT_FOR_CLOCK;
+    return { ...this.config.dueTimes.timing, plannedThrough: this.#startOn(time), clock, owed: [] };
   }
 
   /** The old timing leaves one run at most, and the new one is owed nothing from before now. */

@@ -21,6 +21,8 @@ export interface SharedTime {
   readonly version: ClockVersion;
   /** How far this replica's own clock is ahead, or zero where it is not known to disagree. */
   readonly aheadMs: number;
+  /** Whether it is behind this replica's clock, and has yet to make up for time that etcd lost. */
+  readonly mayBeBehind: boolean;
 }
 
 /** The three clocks, read at about one moment. */
@@ -142,6 +144,6 @@ export class SharedClock {
     const version = { id, offsetMs, correctionMs };
     if (isSettled) this.#lastGood = { time, monotonic, version };
     const now = () => time + Math.floor(clock.now() - monotonic);
-    return { now, version, aheadMs: isSure ? wall - time : 0 };
+    return { now, version, aheadMs: isSure ? wall - time : 0, mayBeBehind: !isSure && wall > time };
   }
 }

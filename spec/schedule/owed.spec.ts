@@ -1,5 +1,7 @@
 import { expect } from 'chai';
 import { once } from 'node:events';
+import { under } from '../../lib/queue/keys';
+import type { Op } from '../../lib/store/store';
 import { rejection } from '../support/wait';
 import { DAY, HOUR, hours, MINUTE, Site, START, type Job } from './site';
 
@@ -193,6 +195,49 @@ describe('a schedule, in virtual time', () => {
     expect((await site.history()).map(({ id }) => id)).to.eql(hours(3));
     expect(site.ids).to.eql(hours(1, 2, 3));
   });
+
+  describe('where etcd has lost its data', () => {
+    function wipe({ database }: Site): void {
+      const txn = (op: Op) => database.txn({ when: [], success: [op], failure: [] });
+      const { rows } = txn({ op: 'read', ...under('locks/') }).results[0]!;
+      for (const { key } of rows) txn({ op: 'delete', key });
+    }
+
+    for (const catchUp of ['latest', 'all'] as const) {
+      it(`makes no run again with catchUp ${catchUp}`, async () => {
+        const site = new Site({ catchUp });
+        site.start();
+        await site.pass(2.5 * HOUR);
+        wipe(site);
+        await site.pass(HOUR);
+        expect(site.ids).to.eql(hours(1, 2, 3));
+      });
+    }
+
+    it('still owes the run that was under way', async () => {
+      const site = new Site({ job: (hold, run, replica) => replica.sleep(MINUTE) });
+      site.start();
+      await site.pass(2 * HOUR + 5000);
+      wipe(site);
+      await site.pass(HOUR + 5 * MINUTE);
+      expect(site.ids).to.eql(hours(1, 2, 2, 3));
+    });
+  });
+
+  for (const what of ['first start', 'new expression']) {
+    it(`owes nothing from before a ${what} that follows a long outage of etcd`, async () => {
+      const site = new Site({ catchUp: 'all' });
+      const old = site.start({ cron: '@yearly' });
+      await site.pass(MINUTE);
+      await site.stop(old);
+      const forget = { op: 'delete', key: 'locks/%%/schedule/job' } as const;
+      if (what === 'first start') site.database.txn({ when: [], success: [forget], failure: [] });
+      await site.passWithoutEtcd(8.5 * HOUR);
+      site.start();
+      await site.pass(HOUR);
+      expect(site.ids).to.eql(hours(9));
+    });
+  }
 
   describe('whose expression changes', () => {
     it('owes nothing from before the change by the new one, and one run by the old', async () => {
