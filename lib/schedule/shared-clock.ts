@@ -16,7 +16,7 @@ export interface ClockVersion {
 
 /** A reading of the shared clock. */
 export interface SharedTime {
-  /** The time in milliseconds since 1970, carried forward by the monotonic clock. */
+  /** In milliseconds since 1970: by this replica's clock while that agrees, else by the monotonic one. */
   now(): number;
   readonly version: ClockVersion;
   /** How far this replica's own clock is ahead, or zero where it is not known to disagree. */
@@ -143,7 +143,10 @@ export class SharedClock {
     const time = agree(wall, best) ? wall : best;
     const version = { id, offsetMs, correctionMs };
     if (isSettled) this.#lastGood = { time, monotonic, version };
-    const now = () => time + Math.floor(clock.now() - monotonic);
+    const now = () => {
+      const [own, carried] = [Date.now(), time + Math.floor(clock.now() - monotonic)];
+      return time === wall && agree(own, carried) ? own : carried;
+    };
     return { now, version, aheadMs: isSure ? wall - time : 0, mayBeBehind: !isSure && wall > time };
   }
 }
