@@ -16,8 +16,8 @@ class NameLimits {
   callers = 0;
   /** How many of them wait in memory for a place among the `waiters`. */
   heldBack = 0;
-  /** The entry that was in the way of the last caller to join, if one was. */
-  obstacle: KeyValue | undefined;
+  /** For each caller that is waiting in this queue in etcd, an entry that is in its way. */
+  obstacles: Map<object, KeyValue> | undefined;
 
   constructor(readonly name: string) {}
 }
@@ -75,7 +75,8 @@ export class Admission {
   /** What the earlier waiters that kept this caller in memory are themselves waiting for. */
   get obstacle(): { name: string; by: KeyValue } | undefined {
     const limits = this.#heldBackBy;
-    return limits?.obstacle && { name: limits.name, by: limits.obstacle };
+    const [by] = limits?.obstacles?.values() ?? [];
+    return limits && by && { name: limits.name, by };
   }
 
   /** Whether it has had to wait in memory for this client's other callers. */
@@ -135,9 +136,11 @@ export class Admission {
   }
 
   /** Notes what it found in its way when it joined, for the sake of those who wait behind it. */
-  joined(obstacles: readonly { index: number; oldest: KeyValue }[]): void {
+  noteObstacles(obstacles: readonly { index: number; oldest: KeyValue }[]): void {
     for (const [index, name] of this.#names.entries()) {
-      name.obstacle = obstacles.find((each) => each.index === index)?.oldest;
+      const oldest = obstacles.find((each) => each.index === index)?.oldest;
+      if (oldest) (name.obstacles ??= new Map()).set(this, oldest);
+      else name.obstacles?.delete(this);
     }
   }
 
@@ -146,6 +149,7 @@ export class Admission {
   }
 
   end(): void {
+    this.noteObstacles([]);
     this.stopJoining();
     for (const name of this.#waitsIn) name.waiters.leave();
     for (const name of this.#names) this.#limits.release(name);

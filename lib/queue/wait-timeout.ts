@@ -60,7 +60,8 @@ export class WaitTimeout {
 
   async #readHolder(): Promise<void> {
     const { batcher, keys } = this.queues;
-    const name = (this.#blocked ?? this.admission.obstacle)?.name;
+    // The waiters ahead may time out just before this caller, and what they knew goes with them.
+    const name = (this.#blocked ??= this.admission.obstacle)?.name;
     if (name === undefined) return;
     const snapshot = await batcher.read([readFront(keys.queue(name))], this.deadline);
     const front = snapshot?.found[0]?.[0];

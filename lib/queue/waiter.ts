@@ -89,7 +89,7 @@ export class Waiter implements EntryOwner {
     this.#admission.stopJoining();
     this.#deadline.attemptSucceeded();
     const decision = this.#decide(ahead);
-    this.#admission.joined(decision.is === 'blocked' ? decision.obstacles : []);
+    this.#admission.noteObstacles(decision.is === 'blocked' ? decision.obstacles : []);
     if (entry.token !== undefined) return decision;
     if (mode.is !== 'exclusive') this.#strategy = 'read';
     return NO_ENTRY;
@@ -154,6 +154,8 @@ export class Waiter implements EntryOwner {
   }
 
   onLeaseEnded(): void {
+    // What was in its way may have gone long ago, as after a pause.
+    this.#admission.noteObstacles([]);
     this.wake();
   }
 
