@@ -43,6 +43,7 @@ export class Entry implements LeaseMember, WatchListener {
   /** Entries of the same lease that wait for this one, and so need no watch in etcd. */
   #followers: Set<Entry> | undefined;
   #cell: EntryCell | undefined;
+  #reclaimedAt = -Infinity;
 
   constructor(
     private readonly context: EntryContext,
@@ -203,7 +204,9 @@ export class Entry implements LeaseMember, WatchListener {
     const state = this.#state;
     if (state.is === 'undeletable') void this.#leaveBy(() => this.#delete(state.createdBy));
     if (state.is !== 'leaving') return this.#owner?.onTimer(now) ?? Infinity;
-    const giveUpAt = state.since + this.lease.timing.releaseMs;
+    // A blocked event loop can neither send a release nor read its answer, so that time does not count.
+    const since = this.lease.delegated ? now : Math.max(state.since, this.#reclaimedAt);
+    const giveUpAt = since + this.lease.timing.releaseMs;
     if (now < giveUpAt) return giveUpAt;
     state.stopWaiting();
     return Infinity;
@@ -228,6 +231,7 @@ export class Entry implements LeaseMember, WatchListener {
   }
 
   onReclaimed(): void {
+    this.#reclaimedAt = this.context.clock.now();
     this.#cell?.reclaim();
     if (this.#cell?.removed) this.wake();
     else this.#cell = undefined;

@@ -9,10 +9,15 @@ import type { Role } from './worker';
 
 const cleanUps: (() => unknown)[] = [];
 
-function start(s: Scene, role: Role, options: LockClientOptions = {}) {
+function start(
+  s: Scene,
+  role: Role,
+  options: LockClientOptions = {},
+  more: NodeJS.ProcessEnv = {},
+) {
   const cues = tempDir();
   const CLIENT_OPTIONS = JSON.stringify({ ...s.etcd.options, ...options });
-  const env = { CLIENT_OPTIONS, CUES: cues.path };
+  const env = { CLIENT_OPTIONS, CUES: cues.path, ...more };
   const child = startScript(require.resolve('./worker'), [role], { env });
   cleanUps.push(() => child.kill().then(cues.remove));
   return Object.assign(child, {
@@ -186,6 +191,31 @@ describe('The heartbeat thread', () => {
       const worker = start(s, 'sufferer');
       await s.client().forceRelease('job', tokenIn(await worker.line('delegated')));
       expect(await worker.ending()).to.eql(['lost revoked']);
+    });
+
+    for (const [what, NAMES, BLOCK_MS] of [
+      ['outlasts the wait for it', 'a', '8000'],
+      ['lets the thread delete its other keys', 'a,b', '3000'],
+    ]) {
+      scenario(`tells a release of a removal, after a block that ${what}`, async (s) => {
+        const worker = start(s, 'bereftReleaser', {}, { NAMES, BLOCK_MS });
+        await worker.line('holding');
+        await s.etcd.client.delete().prefix('locks/a/');
+        worker.cue('removed');
+        expect(await worker.ending(2)).to.eql(['released with a loss', 'done']);
+      });
+    }
+
+    scenario('does not load what NODE_OPTIONS preloads', async (s) => {
+      const dir = tempDir();
+      cleanUps.push(dir.remove);
+      const preload = join(dir.path, 'preload.cjs');
+      // The threads of tsx have `workerData`.
+      const program = `const { isMainThread, workerData } = require('node:worker_threads');
+        if (!isMainThread && !workerData) throw new Error('The port is in use');`;
+      writeFileSync(preload, program);
+      const worker = start(s, 'stepper', {}, { NODE_OPTIONS: `--require ${preload}` });
+      expect(await worker.ending(2)).to.eql(['dumped', 'done']);
     });
 
     scenario('tells a blocked loop that etcd is out of reach', async (s) => {

@@ -118,6 +118,18 @@ const roles = {
     say(`released ${released.signal.aborted ? 'with a loss' : 'cleanly'}`);
   },
 
+  /** Releases a hold that has lost a key, and blocks before the release is sent. */
+  async bereftReleaser() {
+    const removed = await new Lock(client, process.env.NAMES!.split(',')).acquire();
+    await using hold = await new Lock(client, 'job').acquire();
+    say('holding');
+    work(undefined, 'removed');
+    const releasing = removed.release();
+    hold.blockFor(() => block(Number(process.env.BLOCK_MS)), { timeoutMs: 60_000 });
+    await releasing;
+    say(`released ${removed.signal.aborted ? 'with a loss' : 'cleanly'}`);
+  },
+
   /** Asks for another lock, and blocks before it has read the reply. */
   async waiter() {
     await using hold = await lock('job').acquire();

@@ -68,7 +68,9 @@ export class KeptEntry {
     // Once the lease is reclaimed its keys can be used again, so the read may show another entry's.
     if (lease.cell.reclaimed) return;
     this.#token ??= own[0]?.createRevision;
-    if (token !== undefined && own.length < keys.length && !cell.evicted) cell.markMissing();
+    // The keys are put and released together, so one that is there shows that all should be.
+    const expected = token !== undefined || !this.#absent;
+    if (expected && own.length < keys.length && !cell.evicted) cell.markMissing();
     if (!this.#absent && due && cell.evictIfDue(now)) {
       await Promise.all(own.map((row) => batcher.submit(deleteIfUnchanged(row))));
     } else {

@@ -40,7 +40,13 @@ class HeartbeatThread {
 
   #start(): Worker {
     // The program's own flags can be invalid in a thread, or load what it has no use for.
-    const worker = new Worker(join(__dirname, FILE), { execArgv: [], name: 'etcd-fenced-lock' });
+    // Only Yarn's Plug'n'Play is needed from NODE_OPTIONS, to find the thread's modules.
+    const env = process.versions.pnp ? process.env : { ...process.env, NODE_OPTIONS: '' };
+    const worker = new Worker(join(__dirname, FILE), {
+      execArgv: [],
+      env,
+      name: 'etcd-fenced-lock',
+    });
     const forget = () => {
       if (this.#worker === worker) this.#worker = undefined;
     };
