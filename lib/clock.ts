@@ -47,13 +47,13 @@ export class Alarm {
     this.#callback = callback;
   }
 
-  ringBy(at: number): void {
+  scheduleAt(at: number): void {
     if (at >= this.#at) return;
     this.#timer?.cancel();
     this.#at = at;
     this.#timer = this.#clock.after(at - this.#clock.now(), () => {
       this.cancel();
-      if (this.#clock.now() < at) this.ringBy(at);
+      if (this.#clock.now() < at) this.scheduleAt(at);
       else this.#callback();
     });
     if (!this.#keepsAlive) this.#timer.keepAlive?.(false);

@@ -12,7 +12,7 @@ export interface BatchLease {
   readonly guard: Guard;
   readonly receipts: Receipts;
   /** Ends the lease if its time has run out, and returns whether it can still be trusted. */
-  checkExpiry(): boolean;
+  confirmValid(): boolean;
   /** Ends the lease, because etcd no longer has it. */
   onRevoked(): void;
   /** Takes no more entries, so that none of its keys is used again. */

@@ -49,7 +49,7 @@ export class Batcher {
     const outcome = await this.submit(readOperation(reads, caller), lease);
     if (outcome.is === 'dropped' && outcome.refusal) throw outcome.refusal as Error;
     if (outcome.is !== 'applied') return undefined;
-    return { revision: outcome.revision, found: outcome.results.map(({ rows }) => rows) };
+    return { revision: outcome.revision, found: outcome.results.map(({ kvs }) => kvs) };
   }
 
   /** Reads for a user's call, until that call's deadline. Rejects with a public error. */
@@ -82,7 +82,7 @@ export class Batcher {
     this.#flushScheduled = false;
     for (const [lease, backlog] of this.#backlogs) {
       if (this.#inFlight >= MAX_IN_FLIGHT) return;
-      if (lease && !lease.checkExpiry()) backlog.dropLeaseWrites();
+      if (lease && !lease.confirmValid()) backlog.dropLeaseWrites();
       const batch = backlog.take(this.#size);
       this.#backlogs.delete(lease);
       if (!backlog.empty) this.#backlogs.set(lease, backlog);

@@ -15,8 +15,10 @@ export class Guard {
   /** A transaction that applies only while the guard is as last seen, and else reads it. */
   protect(when: readonly Compare[], success: readonly Op[]): Txn {
     const { key } = this;
+    // The range takes in the keys of `seal`.
+    const end = this.#revision === 0 ? `${key}0` : undefined;
     return {
-      when: [...when, { key, revision: 'mod', is: '=', value: this.#revision }],
+      when: [...when, { key, end, revision: 'mod', is: '=', value: this.#revision }],
       success,
       failure: [{ op: 'read', key }],
     };
@@ -25,10 +27,22 @@ export class Guard {
   /** Whether the guard is why a protected transaction failed. If so, notes its new revision. */
   checkRejection(txn: Txn, result: Result): boolean {
     if (result.succeeded || txn.failure.length === 0) return false;
-    const revision = result.results[0]?.rows[0]?.modRevision ?? 0;
+    const revision = result.results[0]?.kvs[0]?.modRevision ?? 0;
     if (revision === txn.when.at(-1)?.value) return false;
     this.#revision = revision;
     return true;
+  }
+
+  /**
+   * Leaves a key on a lease from which the guard has moved. That lease can outlast its replacement,
+   * and with the guard gone, a put that was sent before the guard first existed would apply again.
+   */
+  async seal(store: Store, lease: LeaseId, failoverMs: number): Promise<void> {
+    const key = `${this.key}/${BigInt(lease).toString(16)}`;
+    await store.txn(
+      { when: [], success: [{ op: 'put', key, value: '', lease }], failure: [] },
+      failoverMs,
+    );
   }
 
   /** Resolves to a revision after which no put that was sent before this call can apply. */

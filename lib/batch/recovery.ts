@@ -24,12 +24,12 @@ export async function shutOutLatePuts(requester: Requester, lease: BatchLease): 
   try {
     const revision = await requester.retryWhile(
       (store) => lease.guard.write(store, lease),
-      () => lease.checkExpiry(),
+      () => lease.confirmValid(),
     );
     return { is: 'indeterminate', revision };
   } catch (error) {
     if (failedAs(error, 'lease-gone')) lease.onRevoked();
-    return lease.checkExpiry() ? unguardedOutcome(lease) : DROPPED;
+    return lease.confirmValid() ? unguardedOutcome(lease) : DROPPED;
   }
 }
 
@@ -54,7 +54,7 @@ export async function recover(
   transaction: Transaction,
 ): Promise<Batch> {
   const batch = transaction.groups.flatMap(({ members }) => members);
-  const wanted = () => lease?.checkExpiry() ?? batch.some((each) => each.operation.caller.running);
+  const wanted = () => lease?.confirmValid() ?? batch.some((each) => each.operation.caller.running);
   let ofPuts = DROPPED;
   if (lease && hasPuts(batch)) {
     ofPuts = await shutOutLatePuts(requester, lease);

@@ -19,7 +19,7 @@ const alarm = new Alarm(systemClock, () => {
 orders.on('line', (line) => {
   order = JSON.parse(line) as Order;
   alarm.cancel();
-  alarm.ringBy(order.until - machineNow() + systemClock.now());
+  alarm.scheduleAt(order.until - machineNow() + systemClock.now());
 });
 
 orders.once('close', () => {

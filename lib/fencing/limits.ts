@@ -39,7 +39,7 @@ export async function withinLimits<T>(
   const alarm = new Alarm(systemClock, () => {
     limit.abort(new TargetTimeoutError(`${method} did not end within ${timeoutMs} ms. ${advice}`));
   });
-  alarm.ringBy(systemClock.now() + timeoutMs);
+  alarm.scheduleAt(systemClock.now() + timeoutMs);
   const stopListening = signal && onAbort(signal, () => limit.abort(signal.reason));
   try {
     return await work({ signal: limit.signal, timeoutMs: options.timeoutMs });
@@ -53,7 +53,7 @@ export async function withinLimits<T>(
 export function abortWhenStalled(stop: AbortController, ms: number) {
   let dueAt = systemClock.now() + ms;
   const alarm = new Alarm(systemClock, () => {
-    if (systemClock.now() < dueAt) return alarm.ringBy(dueAt);
+    if (systemClock.now() < dueAt) return alarm.scheduleAt(dueAt);
     stop.abort(
       new TargetTimeoutError(
         `The target made no progress for ${ms} ms. It is out of reach, or one step takes longer ` +
@@ -61,6 +61,6 @@ export function abortWhenStalled(stop: AbortController, ms: number) {
       ),
     );
   });
-  alarm.ringBy(dueAt);
+  alarm.scheduleAt(dueAt);
   return { restart: () => void (dueAt = systemClock.now() + ms), cancel: () => alarm.cancel() };
 }

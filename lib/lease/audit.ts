@@ -29,7 +29,7 @@ export class Audit {
     if (this.#budget < members.size) return;
     this.#budget = 0;
     const state = await this.context.requester.store.describe(lease.id, lease.failoverMs);
-    if (!lease.checkExpiry()) return;
+    if (!lease.confirmValid()) return;
     const keys = new Set(state?.keys);
     for (const [key, member] of members) if (!keys.delete(key)) member.wake();
     await this.#removeStrays(keys, lease.id);
@@ -44,7 +44,10 @@ export class Audit {
   async #removeStrays(keys: Iterable<string>, id: LeaseId): Promise<void> {
     const { guard, receipts } = this.lease;
     const strays = [...keys].filter(
-      (key) => key !== guard.key && key !== this.activityKey && !key.startsWith(receipts.keyPrefix),
+      (key) =>
+        !key.startsWith(guard.key) &&
+        key !== this.activityKey &&
+        !key.startsWith(receipts.keyPrefix),
     );
     await Promise.all(strays.map((key) => this.#removeStray(key, id)));
   }

@@ -46,7 +46,7 @@ export class DetachedLease {
       signal,
     );
     // Where the condition failed, an attempt whose reply was lost may have put it.
-    const stored = results.at(-1)?.rows[0];
+    const stored = results.at(-1)?.kvs[0];
     return stored?.lease === this.id ? stored.createRevision : undefined;
   }
 

@@ -75,7 +75,7 @@ export class EtcdLease {
   ): Promise<LeaseId | undefined> {
     if (this.#replacing || (term <= this.#current.term && !this.#previous)) return undefined;
     const { requester } = this.context;
-    const valid = () => lease.checkExpiry();
+    const valid = () => lease.confirmValid();
     this.#replacing = true;
     try {
       if (!this.#previous) {
@@ -95,7 +95,10 @@ export class EtcdLease {
       const previous = this.#previous;
       // From here on, no put that names the previous lease can apply.
       await requester.retryWhile((store) => lease.guard.write(store, lease), valid);
-      await Promise.all(Array.from(keys(), (key) => this.#move(key, previous, lease)));
+      await Promise.all([
+        requester.retryWhile((store) => lease.guard.seal(store, previous, lease.failoverMs), valid),
+        ...Array.from(keys(), (key) => this.#move(key, previous, lease)),
+      ]);
       // It is left to lapse, since the receipt of a release may still be needed from it.
       if (this.#previous === previous) this.#previous = undefined;
       return previous;
@@ -107,7 +110,7 @@ export class EtcdLease {
   /** Resolves once the key is not on the previous lease. It keeps its create revision, the token. */
   async #move(key: string, previous: LeaseId, lease: BatchLease): Promise<void> {
     const { batcher } = this.context;
-    while (lease.checkExpiry()) {
+    while (lease.confirmValid()) {
       const snapshot = await batcher.read([{ op: 'read', key }], BACKGROUND, lease);
       const found = snapshot?.found[0]?.[0];
       if (found?.lease !== previous) return;

@@ -119,14 +119,14 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
   /** Has every member's `onTimer` called no later than `at`, and keeps the process alive till then. */
   scheduleAt(at: number): void {
     this.#alarm.keepAlive(true);
-    this.#ringBy(at);
+    this.#setAlarm(at);
   }
 
   retire(): void {
     this.#retired = true;
   }
 
-  checkExpiry(now = this.#now()): boolean {
+  confirmValid(now = this.#now()): boolean {
     if (this.ended) return false;
     const delegation = this.#delegation;
     if (delegation) this.#catchUpWith(delegation, now);
@@ -140,13 +140,13 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
   }
 
   onRevoked(): void {
-    if (this.checkExpiry()) this.#endAsRevoked();
+    if (this.confirmValid()) this.#endAsRevoked();
   }
 
   delegateIfBlocked(stepMs = 0): void {
     const { heartbeat, requester } = this.#context;
     const now = this.#now();
-    if (!heartbeat.standby || this.delegated || !this.checkExpiry(now)) return;
+    if (!heartbeat.standby || this.delegated || !this.confirmValid(now)) return;
     if (!this.#missesRenewal(now, stepMs)) return;
     const members = [...new Set(this.#members.values())];
     // A lease that has only waiters is left to expire, which takes them out of others' way.
@@ -186,7 +186,7 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
 
   #reclaim(delegation: Delegation | undefined): void {
     delegation?.end(this.#now());
-    this.checkExpiry();
+    this.confirmValid();
   }
 
   #endAsRevoked(): void {
@@ -211,18 +211,18 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
     if (!this.ended) this.#state = next;
   }
 
-  #ringBy(at: number): void {
-    if (!this.ended) this.#alarm.ringBy(at);
+  #setAlarm(at: number): void {
+    if (!this.ended) this.#alarm.scheduleAt(at);
   }
 
   #scheduleRenewal(): void {
     const state = this.#state;
-    this.#ringBy(Math.min(state.is === 'active' ? state.renewAt : Infinity, this.validUntil));
+    this.#setAlarm(Math.min(state.is === 'active' ? state.renewAt : Infinity, this.validUntil));
   }
 
   #onTimer(): void {
     const now = this.#now();
-    if (!this.checkExpiry(now)) return;
+    if (!this.confirmValid(now)) return;
     let next = Infinity;
     let [live, keepAlive] = [false, false];
     for (const member of this.#members.values()) {
@@ -234,7 +234,7 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
     const state = this.#state;
     if (live && state.is === 'active' && now >= state.renewAt) void this.#renew(state.renewAt);
     if (live) this.#scheduleRenewal();
-    if (this.#members.size > 0) this.#ringBy(Math.max(next, now + TIMER_SPACING_MS));
+    if (this.#members.size > 0) this.#setAlarm(Math.max(next, now + TIMER_SPACING_MS));
   }
 
   async #renew(dueAt: number): Promise<void> {
@@ -250,13 +250,13 @@ export class Lease<Member extends LeaseMember = LeaseMember> implements BatchLea
         for (const member of this.#members.values()) member.wake();
       });
     };
-    const wanted = () => this.checkExpiry() && this.#worthRenewing();
+    const wanted = () => this.confirmValid() && this.#worthRenewing();
     const renewal = await (wanted()
       ? requester.retryWhile(attempt, wanted).catch(() => undefined)
       : undefined);
 
     // The old deadline is checked first: a late acknowledgement revives nothing.
-    if (!this.checkExpiry()) return;
+    if (!this.confirmValid()) return;
     if (renewal?.is === 'gone') return this.onRevoked();
     if (renewal) this.#sentAt = Math.max(sentAt, this.#sentAt);
     const renewAt = renewal ? sentAt + this.timing.periodMs : this.#now() + RENEW_AGAIN_MS;

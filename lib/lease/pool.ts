@@ -34,7 +34,7 @@ export class LeasePool<Member extends LeaseMember> {
     if (this.#granting) return undefined;
     for (const lease of this.#leases) {
       if (fits(lease)) return (this.#current = lease);
-      if (lease.members.size === 0 && !lease.checkExpiry(now)) this.#leases.delete(lease);
+      if (lease.members.size === 0 && !lease.confirmValid(now)) this.#leases.delete(lease);
     }
     return undefined;
   }

@@ -91,7 +91,7 @@ export class ClientContext {
       const grace = new Alarm(clock, () => {
         for (const hold of this.holds) hold.lose('closed');
       });
-      grace.ringBy(clock.now() + graceMs);
+      grace.scheduleAt(clock.now() + graceMs);
       await new Promise<void>((resolve) => (this.#onLastHoldEnded = resolve));
       grace.cancel();
     }

@@ -61,7 +61,7 @@ export async function* followQueues(
       yield (last = snapshot.found);
       signal.throwIfAborted();
       const readAt = requester.clock.now() + readAgainMs();
-      alarm.ringBy(Math.ceil(readAt / READ_ALIGNMENT_MS) * READ_ALIGNMENT_MS);
+      alarm.scheduleAt(Math.ceil(readAt / READ_ALIGNMENT_MS) * READ_ALIGNMENT_MS);
       await changed;
       signal.throwIfAborted();
     }

@@ -7,7 +7,7 @@ import { ProgressGate } from '../lease/progress-gate';
 import type { ListNode } from '../linked-list';
 import type { Entry } from '../queue/entry';
 import type { EntryOwner } from '../queue/entry-owner';
-import { readBack } from '../queue/reads';
+import { readNewest } from '../queue/reads';
 import type { OpenHold } from './client-context';
 import type { LockConfig } from './config';
 import { EndListeners } from './end-listeners';
@@ -101,7 +101,7 @@ export class LockHold<Name extends LockName = LockName>
 
   /** Loses the hold if one of its deadlines has passed, and returns whether it is still held. */
   checkHeld(now = this.#now()): boolean {
-    if (this.#state.is !== 'held' || !this.#entry.lease.checkExpiry(now)) return false;
+    if (this.#state.is !== 'held' || !this.#entry.lease.confirmValid(now)) return false;
     const { cell } = this.#entry;
     if (now >= this.#stallsAt() || cell?.evicted) this.#stall(now);
     else if (cell?.missing) this.#lose('revoked');
@@ -238,7 +238,7 @@ export class LockHold<Name extends LockName = LockName>
   }
 
   async #verifyEntry(): Promise<void> {
-    const ahead = await this.#entry.read(this.keys.map((key) => readBack({ key })));
+    const ahead = await this.#entry.read(this.keys.map((key) => readNewest({ key })));
     if (!ahead) this.lose('revoked');
   }
 

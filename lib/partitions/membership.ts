@@ -6,7 +6,7 @@ import { acquireHold } from '../locks/acquire-hold';
 import { idleConfigOf, type LockConfig } from '../locks/config';
 import type { LockHold } from '../locks/lock-hold';
 import { SHARED } from '../queue/mode';
-import { readBack } from '../queue/reads';
+import { readNewest } from '../queue/reads';
 import type { Read } from '../store/store';
 import { assign, type Assignment } from './assign';
 import { RETRY_MS } from './backoff';
@@ -101,7 +101,7 @@ export class Membership {
         next = assign(partitions.length, workers.slice(0, MAX_WORKERS), newest?.assignment ?? next);
         isCurrent = newest !== undefined && isDeepStrictEqual(next, newest.assignment);
         if (place > 0 && !isCurrent) {
-          overdue.ringBy(clock.now() + OVERDUE_MS);
+          overdue.scheduleAt(clock.now() + OVERDUE_MS);
           continue;
         }
         overdue.cancel();
@@ -141,7 +141,7 @@ export class Membership {
   }
 
   #readOf(name: string): Read {
-    return readBack(this.#group.context.keys.queue(name));
+    return readNewest(this.#group.context.keys.queue(name));
   }
 }
 

@@ -6,7 +6,7 @@ import type { Hold } from '../locks/hold';
 import type { LockHold } from '../locks/lock-hold';
 import { runUnderHold } from '../locks/run-under-hold';
 import { EXCLUSIVE } from '../queue/mode';
-import { readBack } from '../queue/reads';
+import { readNewest } from '../queue/reads';
 import { Backoff, RETRY_MS } from './backoff';
 import { followQueues } from '../locks/follow-queues';
 
@@ -137,7 +137,7 @@ export class PartitionRunner {
     });
     const askToStop = (reason: unknown) => {
       asked ??= { reason };
-      grace.ringBy(clock.now() + graceMs);
+      grace.scheduleAt(clock.now() + graceMs);
       hold.abort(reason);
     };
     this.#onGoal = () => {
@@ -173,7 +173,7 @@ export class PartitionRunner {
 
   async #untilSuccessor({ name, token }: LockHold<string>, signal: AbortSignal): Promise<void> {
     const { context } = this.#task.config;
-    const reads = [readBack(context.keys.queue(name), 1)];
+    const reads = [readNewest(context.keys.queue(name), 1)];
     for await (const [[newest] = []] of followQueues(context, reads, { signal })) {
       if (newest && newest.createRevision > token) return;
     }

@@ -32,7 +32,7 @@ export async function acquire<Hold>(
         standing = await waiter.readQueues(entry);
       }
 
-      const token = standing.is === 'clear' ? waiter.handOver(entry) : undefined;
+      const token = standing.is === 'clear' ? waiter.takeGrant(entry) : undefined;
       if (token !== undefined) return makeHold(entry, token);
       // The entry was not made, was removed, or has lost its lease. A new one joins at the back.
     }

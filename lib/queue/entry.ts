@@ -186,7 +186,7 @@ export class Entry implements LeaseMember, WatchListener {
       // Where the event loop was blocked after the release, the heartbeat thread carried it out.
       if (this.#cell?.evicted && !this.#cell.missing) lasted = true;
       // A lease that has expired here was perhaps dropped by etcd too, after the work was done.
-      lease.checkExpiry();
+      lease.confirmValid();
       if (lasted !== undefined && lease.ended !== 'expired')
         result = lasted ? 'released' : 'removed';
       if (outcome.is === 'applied') this.#transition(GONE);
@@ -274,7 +274,7 @@ export class Entry implements LeaseMember, WatchListener {
   async #delete(createdBy: number): Promise<void> {
     const { lease } = this;
     const outcome = await this.context.batcher.submit(deleteOperation(this.keys, createdBy), lease);
-    if (!lease.checkExpiry() || outcome.is !== 'dropped') return this.#transition(GONE);
+    if (!lease.confirmValid() || outcome.is !== 'dropped') return this.#transition(GONE);
     lease.retire();
     this.#transition({ is: 'undeletable', since: this.unresolvedSince, createdBy });
   }

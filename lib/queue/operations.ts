@@ -1,6 +1,6 @@
 // What an entry sends to etcd.
 import { BACKGROUND, type Operation, type OperationCaller } from '../batch/operation';
-import { absent, createdAt, createdBy } from '../store/compares';
+import { absent, createdAt, createdNoLaterThan } from '../store/compares';
 import type { LeaseId, Op, Read, Result } from '../store/store';
 import type { QueueView } from './reads';
 
@@ -42,7 +42,7 @@ export function enqueueResult(
   { strategy, reads }: EnqueueRequest,
   results: readonly Result[],
 ): { joined: boolean; ahead: QueueView } {
-  const viewOf = (of: readonly Result[]) => of.map(({ rows }) => rows);
+  const viewOf = (of: readonly Result[]) => of.map(({ kvs }) => kvs);
   if (strategy === 'read') return { joined: true, ahead: viewOf(results.slice(0, reads.length)) };
   const [attempt] = results;
   if (strategy === 'optimistic' || attempt?.succeeded) return NOTHING_AHEAD;
@@ -66,6 +66,6 @@ export function releaseOperation(keys: readonly string[], token: number): Operat
 export function deleteOperation(keys: readonly string[], revision: number): Operation {
   return deletion(
     'delete',
-    keys.map((key) => createdBy(key, revision)),
+    keys.map((key) => createdNoLaterThan(key, revision)),
   );
 }

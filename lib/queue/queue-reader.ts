@@ -2,7 +2,7 @@ import type { KeyRange, KeyValue, Read } from '../store/store';
 import { entryValueOf } from './entry-value';
 import { blockersOf, readLimitOf } from './grant-rule';
 import type { Mode } from './mode';
-import { readBack, readFront, type QueueView } from './reads';
+import { readNewest, readFront, type QueueView } from './reads';
 
 /** One queue in which an entry must wait. */
 export interface Obstacle {
@@ -43,12 +43,12 @@ export class QueueReader {
   readsBeforeJoining(): Read[] {
     const { waits, mode } = this.request;
     if (!waits && mode.is === 'exclusive') return this.queues.map(readFront);
-    return this.queues.map((queue) => readBack(queue, this.#limit));
+    return this.queues.map((queue) => readNewest(queue, this.#limit));
   }
 
   /** Reads the caller's own entry, and then those ahead of it. */
   readsFrom(token: number): Read[] {
-    return this.queues.map((queue) => readBack(queue, this.#limit && this.#limit + 1, token));
+    return this.queues.map((queue) => readNewest(queue, this.#limit && this.#limit + 1, token));
   }
 
   decide(view: QueueView): Decision {

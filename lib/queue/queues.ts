@@ -76,7 +76,7 @@ export class Queues implements LeaseContext, EntryContext {
   onClusterReplaced(cause: Error): void {
     this.watches.forgetRevisions();
     this.queueWatches.forgetRevisions();
-    for (const lease of this.#leases()) if (lease.checkExpiry()) lease.end('revoked', cause);
+    for (const lease of this.#leases()) if (lease.confirmValid()) lease.end('revoked', cause);
   }
 
   /** Rejects every waiter, now and from now on. */
@@ -87,7 +87,7 @@ export class Queues implements LeaseContext, EntryContext {
 
   /** Revokes the leases, if etcd answers soon. Otherwise they lapse. */
   async close(): Promise<void> {
-    const leases = this.#leases().filter((lease) => lease.checkExpiry());
+    const leases = this.#leases().filter((lease) => lease.confirmValid());
     for (const lease of leases) lease.end('revoked');
     await waitAtMost(this.clock, REVOKE_WAIT_MS, Promise.all(leases.map((each) => each.revoke())));
     this.watches.close();

@@ -4,7 +4,7 @@ import type { KeyRange, KeyValue, Read } from '../store/store';
 export type QueueView = readonly (readonly KeyValue[])[];
 
 /** A queue's entries, newest first. */
-export function readBack(queue: KeyRange, limit?: number, maxCreateRevision?: number): Read {
+export function readNewest(queue: KeyRange, limit?: number, maxCreateRevision?: number): Read {
   return { op: 'read', key: queue.key, end: queue.end, order: 'newest', limit, maxCreateRevision };
 }
 

@@ -28,7 +28,9 @@ export class WaitTimeout {
     const { timeoutMs = Infinity, waits } = request;
     if (!waits || timeoutMs === Infinity) return;
     this.#lastRead = new Alarm(queues.clock, () => void this.#readHolder().catch(() => undefined));
-    this.#lastRead.ringBy(queues.clock.now() + timeoutMs - Math.min(LAST_READ_MS, timeoutMs / 2));
+    this.#lastRead.scheduleAt(
+      queues.clock.now() + timeoutMs - Math.min(LAST_READ_MS, timeoutMs / 2),
+    );
   }
 
   blockedBy({ index, oldest }: Obstacle): void {

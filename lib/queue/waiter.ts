@@ -122,11 +122,11 @@ export class Waiter implements EntryOwner {
   }
 
   /** Gives the entry up to a hold and returns its token, unless it has been lost meanwhile. */
-  handOver(entry: Entry): number | undefined {
+  takeGrant(entry: Entry): number | undefined {
     this.#deadline.throwIfFailed();
     // The reply that granted it may have waited in a socket while the event loop was blocked.
     entry.cell?.keepUntil(this.#queues.clock.now() + entry.lease.timing.ttlMs);
-    if (!entry.lease.checkExpiry() || entry.cell?.removed) return undefined;
+    if (!entry.lease.confirmValid() || entry.cell?.removed) return undefined;
     this.#entry = undefined;
     return entry.token;
   }

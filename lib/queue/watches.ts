@@ -83,7 +83,7 @@ export class Watches {
     const dropAt = this.#clock.now() + LINGER_MS;
     this.#idle.set(key, dropAt);
     if (this.#closed) this.#dropIdle(Infinity);
-    else this.#idleAlarm.ringBy(dropAt);
+    else this.#idleAlarm.scheduleAt(dropAt);
   }
 
   /** For when the cluster has been replaced, and its revisions may be lower. */
@@ -147,7 +147,8 @@ export class Watches {
   #sweep(): void {
     let woken = 0;
     for (const subject of this.#unswept) {
-      if (woken++ === SWEEP.keys) return this.#sweepAlarm.ringBy(this.#clock.now() + SWEEP.everyMs);
+      if (woken++ === SWEEP.keys)
+        return this.#sweepAlarm.scheduleAt(this.#clock.now() + SWEEP.everyMs);
       this.#wake(subject);
     }
   }
@@ -163,7 +164,7 @@ export class Watches {
 
   #dropIdle(now: number): void {
     for (const [key, dropAt] of this.#idle) {
-      if (dropAt > now) return this.#idleAlarm.ringBy(dropAt);
+      if (dropAt > now) return this.#idleAlarm.scheduleAt(dropAt);
       const subject = this.#subjects.get(key);
       this.#subjects.delete(key);
       this.#idle.delete(key);

@@ -56,7 +56,7 @@ export class Deadline implements OutageListener {
     if (timeoutMs < Infinity) {
       const { clock } = context;
       this.#alarm = new Alarm(clock, () => this.fail(timeoutError?.() ?? this.noAnswer(timeoutMs)));
-      this.#alarm.ringBy(clock.now() + timeoutMs);
+      this.#alarm.scheduleAt(clock.now() + timeoutMs);
     }
     if (signal) this.#stopListening = onAbort(signal, () => this.fail(signal.reason));
   }

@@ -86,7 +86,7 @@ export class OutageTimer {
     if (!first) return;
     const waitMs = Math.min(TICK_MS, Math.max(this.#timeLeftMs(first), 0));
     this.#tickAt = Math.min(this.#tickAt, this.clock.now() + waitMs);
-    this.#alarm.ringBy(this.#tickAt);
+    this.#alarm.scheduleAt(this.#tickAt);
   }
 
   #timeLeftMs({ since }: OutageListener): number {

@@ -55,7 +55,7 @@ export class Requester implements DeadlineContext {
   async read(reads: readonly Read[], signal?: AbortSignal): Promise<(readonly KeyValue[])[]> {
     const txn = { when: [], success: reads, failure: [] };
     const { results } = await this.call((store, failoverMs) => store.txn(txn, failoverMs), signal);
-    return results.map(({ rows }) => rows);
+    return results.map(({ kvs }) => kvs);
   }
 
   /** Repeats an unanswered request, and counts each failure towards the deadline. */

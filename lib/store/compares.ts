@@ -11,7 +11,7 @@ export function createdAt(key: string, revision: number): Compare {
 }
 
 /** The key is absent, or was created no later than this revision. */
-export function createdBy(key: string, revision: number): Compare {
+export function createdNoLaterThan(key: string, revision: number): Compare {
   return { key, end: undefined, revision: 'create', is: '<', value: revision + 1 };
 }
 

@@ -62,7 +62,7 @@ export interface KeyValue {
 /** What one operation gave. The fields that do not apply to it are empty, zero or true. */
 export interface Result {
   /** Of a read. */
-  readonly rows: readonly KeyValue[];
+  readonly kvs: readonly KeyValue[];
   /** Of a delete: how many keys it removed. */
   readonly deleted: number;
   /** Of a transaction: whether its compares held. */

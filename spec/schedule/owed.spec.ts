@@ -199,7 +199,7 @@ describe('a schedule, in virtual time', () => {
   describe('where etcd has lost its data', () => {
     function wipe({ database }: Site): void {
       const txn = (op: Op) => database.txn({ when: [], success: [op], failure: [] });
-      const { rows } = txn({ op: 'read', ...under('locks/') }).results[0]!;
+      const { kvs: rows } = txn({ op: 'read', ...under('locks/') }).results[0]!;
       for (const { key } of rows) txn({ op: 'delete', key });
     }
 

@@ -13,7 +13,7 @@ import type { Process } from './process';
 import { describeTxn } from './trace';
 import type { World } from './world';
 
-const NOTHING = { rows: [], deleted: 0, succeeded: true, results: [], revision: 0 };
+const NOTHING = { kvs: [], deleted: 0, succeeded: true, results: [], revision: 0 };
 const FATES = [
   ...(['slow request', 'slow request', 'lost request', 'duplicated request'] as const),
   ...(['slow reply', 'lost reply', 'reset', 'pause in flight'] as const),

@@ -41,7 +41,7 @@ function forgedReceipts(): Pick<Sabotage, 'txn' | 'result'> {
       results: result.results.map((each, index) => {
         const op = success[index];
         if (op?.op !== 'read' || !op.key.includes('/receipt/')) return each;
-        return { ...each, rows: [{ ...each.rows[0]!, value: sent.get(op.key)! }] };
+        return { ...each, kvs: [{ ...each.kvs[0]!, value: sent.get(op.key)! }] };
       }),
     }),
   };
@@ -58,7 +58,7 @@ export const SABOTAGES: Record<string, Sabotage> = {
   },
   'empty-queue-condition': {
     breaks: '2: grants follow the queue',
-    txn: without(({ end }) => end !== undefined),
+    txn: without(({ key, end }) => end !== undefined && !key.includes('/guard/')),
   },
   deadline: {
     breaks: '4: a holder is told first',

@@ -183,7 +183,7 @@ describe('a cluster that is restored or replaced', () => {
       for (let writes = 0; writes < 5; writes++) await put(store);
       await etcd.restore(snapshot);
       const { results } = await repeated(() => read(store));
-      expect(results[0]!.rows).to.eql([]);
+      expect(results[0]!.kvs).to.eql([]);
       await put(store);
       expect(store.events.filter((event) => event === 'replaced')).to.have.length(1);
     });
@@ -215,7 +215,7 @@ describe('a cluster that is restored or replaced', () => {
     await before.stop();
     stores.keep(await TcpProxy.start(fresh.members[0]!.port, { port: before.port }));
     const { results } = await repeated(() => read(store));
-    expect(results[0]!.rows[0]).to.include({ value: 'fresh' });
+    expect(results[0]!.kvs[0]).to.include({ value: 'fresh' });
     expect(store.events.slice(-2)).to.eql(['replaced', `connected ${before.host}`]);
     await store.grant(60, 2000);
     expect(store.clusterId).to.equal(clusterId);

@@ -134,7 +134,7 @@ describe("the transaction codec, beside the one that etcd's .proto files give", 
         });
         expect(reply.results.map(({ deleted }) => deleted)).to.deep.equal([0, 0, 1, 0]);
         expect(reply.results[0]).to.include({ succeeded });
-        expect(reply.results[0]!.results[0]!.rows).to.deep.equal(rows);
+        expect(reply.results[0]!.results[0]!.kvs).to.deep.equal(rows);
       },
     );
     fc.assert(property, { seed: 1, numRuns: 200 });

@@ -28,7 +28,7 @@ function keepsTheContract(open: () => Store): void {
   afterEach(() => store.close());
 
   const run = (...ops: Op[]) => store.txn(all(...ops), MS);
-  const rows = async () => (await run({ op: 'read', ...under(dir) })).results[0]!.rows;
+  const rows = async () => (await run({ op: 'read', ...under(dir) })).results[0]!.kvs;
   const failureOf = async (call: Promise<unknown>) => (await rejection(call)).failure;
 
   async function watch(request: WatchRequest) {
@@ -53,7 +53,7 @@ function keepsTheContract(open: () => Store): void {
     const read: Op = { op: 'read', ...under(dir) };
     const { results } = await run(ifEmpty(put(`${dir}a`)), ifEmpty(put(`${dir}b`)), read);
     expect(results.map(({ succeeded }) => succeeded)).to.deep.equal([true, true, true]);
-    expect(results[2]!.rows).to.have.length(2);
+    expect(results[2]!.kvs).to.have.length(2);
   });
 
   it('refuses a key that is written twice, even in a branch that is not taken', async () => {

@@ -70,7 +70,7 @@ describe('a call that takes longer than its failoverMs', () => {
     proxy.throttle(200_000);
     await store.txn(all({ op: 'put', key: 'large', value }), FAILOVER_MS);
     const { results } = await store.txn(all({ op: 'read', key: 'large' }), 200);
-    expect(results[0]!.rows[0]!.value).to.equal(value);
+    expect(results[0]!.kvs[0]!.value).to.equal(value);
   });
 
   it('fails alone where later calls are answered, and its connection carries on', async () => {

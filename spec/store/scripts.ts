@@ -70,8 +70,8 @@ export async function play(store: Store, dir: string, script: readonly (Txn | st
     success: success.map(bindOp),
     failure: failure.map(bindOp),
   });
-  const unbind = ({ rows, deleted, succeeded, results }: Result): Result => ({
-    rows: rows.map(({ key, value, createRevision, modRevision, lease }) => ({
+  const unbind = ({ kvs: rows, deleted, succeeded, results }: Result): Result => ({
+    kvs: rows.map(({ key, value, createRevision, modRevision, lease }) => ({
       key,
       value,
       createRevision: createRevision - start,

@@ -31,6 +31,6 @@ export class LoopLag {
     const now = this.clock.now();
     this.#lastLagMs = now - this.#tickAt;
     this.#tickAt = now + TICK_MS;
-    this.#alarm.ringBy(this.#tickAt);
+    this.#alarm.scheduleAt(this.#tickAt);
   }
 }

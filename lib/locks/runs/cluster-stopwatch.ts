@@ -36,7 +36,7 @@ export async function readStopwatch(store: Store, keys: Keys): Promise<Stopwatch
   for (;;) {
     const lookup = { when: [], success: [read], failure: [] };
     const { results, term } = await store.txn(lookup, FAILOVER_MS);
-    const stored = results[0]?.rows[0];
+    const stored = results[0]?.kvs[0];
     const { lease, reading } = await advance(store, stored, term);
     const time = { seconds: reading.seconds, epoch: lease };
     const sinceStored = reading.seconds - (parse(stored)?.seconds ?? 0);
@@ -50,7 +50,7 @@ export async function readStopwatch(store: Store, keys: Keys): Promise<Stopwatch
       FAILOVER_MS,
     );
     // Where another client has read the stopwatch just now, its reading serves as well.
-    const current = after.at(-1)?.rows[0];
+    const current = after.at(-1)?.kvs[0];
     for (const unused of new Set([stored?.lease, lease])) {
       if (unused && unused !== '0' && unused !== current?.lease) {
         await store.revoke(unused, FAILOVER_MS);

@@ -65,14 +65,14 @@ async function* recordsUnder(
 ): AsyncGenerator<{ id: string; row: KeyValue }, undefined> {
   const read = { op: 'read', ...under(prefix), order: 'newest', limit: PAGE_RECORDS } as const;
   for (let maxCreateRevision: number | undefined; ;) {
-    const [rows = []] = (await queues.batcher.query([{ ...read, maxCreateRevision }], options))
+    const [kvs = []] = (await queues.batcher.query([{ ...read, maxCreateRevision }], options))
       .found;
-    for (const row of rows) {
+    for (const row of kvs) {
       const escaped = row.key.slice(prefix.length);
       // A key with more parts belongs to a lock with more names.
       if (!escaped.includes('/')) yield { id: escaped.replace(/%2[5F]/g, decodeURIComponent), row };
     }
-    const last = rows[PAGE_RECORDS - 1];
+    const last = kvs[PAGE_RECORDS - 1];
     if (!last) return;
     maxCreateRevision = last.createRevision - 1;
   }
@@ -93,7 +93,7 @@ async function checkRunning(
   }));
   const reads = [...readsOf(runRecords.keysOf(names, id)), ...fronts];
   const { found } = await queues.batcher.query(reads, options);
-  const [success, attempt, ...holders] = found.map((rows) => rows[0]);
+  const [success, attempt, ...holders] = found.map((kvs) => kvs[0]);
   if (success) return successOf(id, success);
   const record = attemptRecordOf(attempt);
   if (!record) return undefined;

@@ -65,7 +65,7 @@ export class RecordLeases {
       { op: 'put', key, value: '', lease: id },
     ];
     const { results } = await store.txn({ when: [], success, failure: [] }, FAILOVER_MS);
-    const overdue = results[0]?.rows ?? [];
+    const overdue = results[0]?.kvs ?? [];
     await Promise.allSettled(overdue.map(({ lease }) => store.revoke(lease, FAILOVER_MS)));
     return id;
   }

@@ -102,7 +102,7 @@ export class RunRecords {
         failure: readsOf(run),
       }));
       if (succeeded) return { written: true, status: { succeeded: false, attempt, revision } };
-      const [successRow, attemptRow] = results.map(({ rows }) => rows[0]);
+      const [successRow, attemptRow] = results.map(({ kvs }) => kvs[0]);
       const found = statusOf(successRow, attemptRow);
       if (found.revision === status.revision) return { written: false, status: found };
       // A request whose reply was lost may have written it.
@@ -128,7 +128,7 @@ export class RunRecords {
       failure: [{ op: 'read', key: run.success }],
     }));
     // A request whose reply was lost may have written it while the entry was still there.
-    return succeeded || results[0]?.rows[0]?.value === value;
+    return succeeded || results[0]?.kvs[0]?.value === value;
   }
 
   /** Sends a transaction that is safe to repeat, with a lease that lasts `keepMs`. */

@@ -12,7 +12,7 @@ export interface Header {
 
 export type TxnReply = TxnResult & Header;
 
-const EMPTY: Result = { rows: [], deleted: 0, succeeded: true, results: [] };
+const EMPTY: Result = { kvs: [], deleted: 0, succeeded: true, results: [] };
 const DELETED: Result = { ...EMPTY, deleted: 1 };
 
 /** Writing 64 bits in decimal is slow, and the same id comes again and again. */
@@ -41,7 +41,7 @@ function enter(input: Reader): number {
 
 const skip = (input: Reader, tag: number) => input.skipType(tag & 7);
 
-function readRow(input: Reader): KeyValue {
+function readKeyValue(input: Reader): KeyValue {
   const row = { key: '', value: '', createRevision: 0, modRevision: 0, lease: '0' };
   for (const end = enter(input); input.pos < end;) {
     const tag = input.uint32();
@@ -56,13 +56,13 @@ function readRow(input: Reader): KeyValue {
 }
 
 function readRange(input: Reader): Result {
-  let rows: KeyValue[] | undefined;
+  let kvs: KeyValue[] | undefined;
   for (const end = enter(input); input.pos < end;) {
     const tag = input.uint32();
-    if (tag === bytes(2)) (rows ??= []).push(readRow(input));
+    if (tag === bytes(2)) (kvs ??= []).push(readKeyValue(input));
     else skip(input, tag);
   }
-  return rows ? { ...EMPTY, rows } : EMPTY;
+  return kvs ? { ...EMPTY, kvs } : EMPTY;
 }
 
 function readDelete(input: Reader): Result {
@@ -97,7 +97,7 @@ function readHeader(input: Reader, into: { -readonly [Field in keyof Header]: He
 
 function readTxn(input: Reader, end: number): TxnReply {
   const txn = {
-    rows: EMPTY.rows,
+    kvs: EMPTY.kvs,
     deleted: 0,
     succeeded: false,
     results: [] as Result[],

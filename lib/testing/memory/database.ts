@@ -20,7 +20,7 @@ interface Branch {
 }
 
 const NO_LEASE = '0';
-const NOTHING: Result = { rows: [], deleted: 0, succeeded: true, results: [] };
+const NOTHING: Result = { kvs: [], deleted: 0, succeeded: true, results: [] };
 
 /** What an etcd cluster agrees on: keys, revisions and leases. Every step is synchronous. */
 export class Database {
@@ -84,8 +84,8 @@ export class Database {
     const field = compare.revision === 'create' ? 'createRevision' : 'modRevision';
     const passes = (revision: number) =>
       compare.is === '=' ? revision === compare.value : revision < compare.value;
-    const rows = this.table.within(compare);
-    return rows.length === 0 ? passes(0) : rows.every((row) => passes(row[field]));
+    const kvs = this.table.within(compare);
+    return kvs.length === 0 ? passes(0) : kvs.every((row) => passes(row[field]));
   }
 
   #run(step: Branch['steps'][number]): Result {
@@ -95,7 +95,7 @@ export class Database {
         return { ...NOTHING, succeeded: step.succeeded, results };
       }
       case 'read':
-        return { ...NOTHING, rows: this.#read(step) };
+        return { ...NOTHING, kvs: this.#read(step) };
       case 'delete':
         return { ...NOTHING, deleted: this.#delete(step.key) ? 1 : 0 };
       case 'put':
@@ -106,12 +106,12 @@ export class Database {
 
   #read(read: Read): KeyValue[] {
     const { order, maxCreateRevision: createdBy, limit } = read;
-    const rows = this.table
+    const kvs = this.table
       .within(read)
       .filter((row) => !createdBy || row.createRevision <= createdBy);
     const direction = order === 'newest' ? -1 : 1;
-    if (order) rows.sort((a, b) => direction * (a.createRevision - b.createRevision));
-    return limit ? rows.slice(0, limit) : rows;
+    if (order) kvs.sort((a, b) => direction * (a.createRevision - b.createRevision));
+    return limit ? kvs.slice(0, limit) : kvs;
   }
 
   #put({ key, value, lease = NO_LEASE }: Put): void {

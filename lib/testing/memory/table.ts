@@ -12,31 +12,31 @@ export function contains({ key, end }: KeyRange, candidate: string): boolean {
 
 /** Rows, by key and in etcd's order of keys. */
 export class Table {
-  readonly #rows: KeyValue[] = [];
+  readonly #kvs: KeyValue[] = [];
   readonly #ranks: string[] = [];
 
   get(key: string): KeyValue | undefined {
-    const row = this.#rows[this.#indexOf(key)];
+    const row = this.#kvs[this.#indexOf(key)];
     return row?.key === key ? row : undefined;
   }
 
   within({ key, end }: KeyRange): KeyValue[] {
-    if (end !== undefined) return this.#rows.slice(this.#indexOf(key), this.#indexOf(end));
+    if (end !== undefined) return this.#kvs.slice(this.#indexOf(key), this.#indexOf(end));
     const row = this.get(key);
     return row ? [row] : [];
   }
 
   set(row: KeyValue): void {
     const index = this.#indexOf(row.key);
-    const replaced = this.#rows[index]?.key === row.key ? 1 : 0;
-    this.#rows.splice(index, replaced, row);
+    const replaced = this.#kvs[index]?.key === row.key ? 1 : 0;
+    this.#kvs.splice(index, replaced, row);
     this.#ranks.splice(index, replaced, rank(row.key));
   }
 
   /** The row must be in the table. */
   delete(row: KeyValue): void {
     const index = this.#indexOf(row.key);
-    this.#rows.splice(index, 1);
+    this.#kvs.splice(index, 1);
     this.#ranks.splice(index, 1);
   }
 

@@ -119,8 +119,8 @@ export class EtcdFence {
     const when = (fences.some(isAbsent) ? [floor, ...fences] : fences).map(unchanged);
     const reads = [floor, ...fences].map(({ key }): Op => ({ op: 'read', key }));
     const found = ({ results }: TxnResult): State => ({
-      floor: parseStored(floor.key, results[0]?.rows[0]),
-      fences: fences.map(({ key }, index) => parseStored(key, results[index + 1]?.rows[0])),
+      floor: parseStored(floor.key, results[0]?.kvs[0]),
+      fences: fences.map(({ key }, index) => parseStored(key, results[index + 1]?.kvs[0])),
     });
 
     try {

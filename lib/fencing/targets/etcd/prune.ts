@@ -43,7 +43,7 @@ export async function pruneEtcd(
       failure: [{ op: 'read', key }],
     });
     if (succeeded) break;
-    stored = parseStored(key, results[0]?.rows[0]);
+    stored = parseStored(key, results[0]?.kvs[0]);
   }
 
   let removed = 0;
