@@ -6,6 +6,7 @@ import type { LeaseEnd, LeaseMember } from '../lease/member';
 import type { Clock } from '../clock';
 import type { Read } from '../store/store';
 import type { EntryOwner } from './entry-owner';
+import { GONE, type EntryState } from './entry-state';
 import { deleteOperation, enqueueOperation, enqueueResult, releaseOperation } from './operations';
 import type { EnqueueRequest } from './operations';
 import type { QueueView } from './reads';
@@ -22,21 +23,11 @@ export interface EntryContext {
 /** `removed`: someone else had deleted the entry. `unknown`: etcd did not tell us in time. */
 export type ReleaseResult = 'released' | 'removed' | 'unknown';
 
-type State =
-  | { readonly is: 'joining'; readonly since: number }
-  | { readonly is: 'queued'; readonly token: number }
-  /** `stopWaiting` answers whoever waits for the deletion, which goes on in the background. */
-  | { readonly is: 'leaving'; readonly since: number; readonly stopWaiting: () => void }
-  /** etcd refused to delete it. That is tried again at each timer. */
-  | { readonly is: 'undeletable'; readonly since: number; readonly createdBy: number }
-  | { readonly is: 'gone' };
-
-const GONE: State = { is: 'gone' };
 const NO_KEYS: readonly string[] = [];
 
 /** A place in the queue of each of a lock's names: one key in each, made by one transaction. */
 export class Entry implements LeaseMember, WatchListener {
-  #state: State;
+  #state: EntryState;
   #owner: EntryOwner | undefined;
   #readRevision = 0;
   #watching = NO_KEYS;
@@ -279,7 +270,7 @@ export class Entry implements LeaseMember, WatchListener {
     this.#transition({ is: 'undeletable', since: this.unresolvedSince, createdBy });
   }
 
-  #transition(next: State): void {
+  #transition(next: EntryState): void {
     const previous = this.#state;
     if (previous.is === 'gone') return;
     this.#state = next;

@@ -1,11 +1,11 @@
 import { expect } from 'chai';
-import { Lock, LockHeldError, type LockClient } from '../../lib';
+import { Lock, LockHeldError, type LockEmitter } from '../../lib';
 import { rejection, until, useEtcd } from '../support';
 import { next, useClients } from '../support/clients';
 
 const EVENTS = ['queued', 'acquired', 'failed', 'lost', 'released'] as const;
 
-function record(emitter: Lock | LockClient) {
+function record(emitter: LockEmitter) {
   const log: any[] = [];
   for (const type of EVENTS) emitter.on(type, (event: object) => log.push({ type, ...event }));
   return log;
