@@ -166,7 +166,11 @@ export class Etcd {
     const first = await this.leader();
     const next = to ?? this.#running.find((member) => member !== first)!;
     const targetID = (await next.client.maintenance.status()).header.member_id;
-    await until(async () => (await this.leader()).client.maintenance.moveLeader({ targetID }));
+    // etcd never answers where a partition has made the leader give the transfer up.
+    await until(async () => {
+      const { maintenance } = (await this.leader()).client;
+      return maintenance.moveLeader({ targetID }, { deadline: Date.now() + 3000 });
+    });
     return next;
   }
 
