@@ -44,8 +44,9 @@ function toGroup(members: Batch, lease: BatchLease | undefined): Group {
   const when: Compare[] = [];
   const success: Op[] = [];
   const ends = members.map(({ operation }) => {
-    when.push(...operation.when);
-    return success.push(...operation.ops(lease?.id));
+    for (const compare of operation.when) when.push(compare);
+    for (const op of operation.ops(lease?.id)) success.push(op);
+    return success.length;
   });
   // Releases come first in a batch.
   const receipt = members[0]?.operation.kind === 'release' ? lease?.receipts.issue() : undefined;

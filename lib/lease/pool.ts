@@ -24,9 +24,8 @@ export class LeasePool<Member extends LeaseMember> {
   }
 
   /** A lease that can take `keys` more keys right now. */
-  find(keys: number): Lease<Member> | undefined {
-    const { store, clock } = this.context.requester;
-    const now = clock.now();
+  find(keys: number, now: number): Lease<Member> | undefined {
+    const { store } = this.context.requester;
     const fits = (lease: Lease<Member>) =>
       lease.members.size + keys <= store.keysPerLease && lease.acceptsMembers(now);
     if (this.#current && fits(this.#current)) return this.#current;

@@ -178,10 +178,10 @@ export class LockHold<Name extends LockName = LockName>
     const state = this.#state;
     if (state.is === 'ended') return state.left;
     // Listeners that the deletion wakes must find the hold ended, so the state changes first.
-    let done!: (leaving: Promise<void>) => void;
+    let done!: () => void;
     const left = new Promise<void>((resolve) => (done = resolve));
     this.#transition({ is: 'ended', loss: this.loss, left });
-    done(this.#leave(left));
+    void this.#leave(left, done);
     return left;
   }
 
@@ -261,7 +261,7 @@ export class LockHold<Name extends LockName = LockName>
     this.updateCell();
   }
 
-  async #leave(left: Promise<void>): Promise<void> {
+  async #leave(left: Promise<void>, done: () => void): Promise<void> {
     if (this.loss) {
       await this.#entry.leave();
     } else if ((await this.#entry.release()) === 'removed') {
@@ -272,6 +272,7 @@ export class LockHold<Name extends LockName = LockName>
     }
     this.#stopListening?.();
     this.#config.context.unregister(this.#registration);
+    done();
   }
 
   /** Tells of a loss once, in whichever state it first appears. */

@@ -30,6 +30,10 @@ export function isAwaitedInProcess(name: string): boolean {
   return [...inUse].some((limits) => limits.callersOf(name) > 0);
 }
 
+const isFull = ({ waiters }: NameLimits) => waiters.full;
+const NO_OBSTACLES: readonly never[] = [];
+const NO_NAMES: readonly NameLimits[] = [];
+
 /** The limits on how many of a client's callers are in etcd's queues, or are joining them. */
 export class AdmissionLimits {
   readonly joining = new Limiter(MAX_JOINING);
@@ -59,9 +63,9 @@ export class Admission {
   readonly #limits: AdmissionLimits;
   readonly #names: readonly NameLimits[];
   /** The names among whose waiters it is counted. */
-  #waitsIn: readonly NameLimits[] = [];
-  /** The limiters that it is in while it joins. */
-  readonly #joining: Limiter[] = [];
+  #waitsIn = NO_NAMES;
+  /** How many limiters it is in while it joins: those of its names, and then the client's. */
+  #joining = 0;
   /** The name whose earlier waiters last kept this caller in memory. */
   #heldBackBy: NameLimits | undefined;
   #waitedToJoin = false;
@@ -99,9 +103,15 @@ export class Admission {
    * against no other name, since it is not in that queue and blocks no one there. Having had its
    * turn at a name it does not wait there again, or two busy names could keep it out for ever.
    */
-  async becomeWaiter(deadline: Deadline): Promise<void> {
+  becomeWaiter(deadline: Deadline): Promise<void> | undefined {
+    if (this.#names.some(isFull)) return this.#waitInMemory(deadline);
+    this.#countAsWaiter();
+    return undefined;
+  }
+
+  async #waitInMemory(deadline: Deadline): Promise<void> {
     const remaining = [...this.#names];
-    for (let index; (index = remaining.findIndex(({ waiters }) => waiters.full)) >= 0;) {
+    for (let index; (index = remaining.findIndex(isFull)) >= 0;) {
       const [full] = remaining.splice(index, 1) as [NameLimits];
       this.waitOnlyIn([]);
       this.#heldBackBy = full;
@@ -113,11 +123,15 @@ export class Admission {
       }
       this.#waitsIn = [full];
     }
+    this.#countAsWaiter();
+  }
+
+  #countAsWaiter(): void {
     for (const name of this.#names) if (!this.#waitsIn.includes(name)) name.waiters.enter();
     this.#waitsIn = this.#names;
   }
 
-  /** Stops counting against its other names, given by their places among its names. */
+  /** Goes on counting against the names at these indexes, and stops counting against the others. */
   waitOnlyIn(indexes: readonly number[]): void {
     const counted = this.#waitsIn;
     this.#waitsIn = counted.filter((name) => indexes.includes(this.#names.indexOf(name)));
@@ -125,31 +139,43 @@ export class Admission {
   }
 
   /** Waits until no other caller is joining these queues. Each does so for about one round trip. */
-  async startJoining(deadline: Deadline): Promise<void> {
-    while (this.#joining.length <= this.#names.length) {
-      const limiter = this.#names[this.#joining.length]?.joining ?? this.#limits.joining;
-      this.#waitedToJoin ||= limiter.full;
-      if (limiter.full) await limiter.waitToEnter(deadline);
-      else limiter.enter();
-      this.#joining.push(limiter);
+  startJoining(deadline: Deadline): Promise<void> | undefined {
+    for (; this.#joining <= this.#names.length; this.#joining++) {
+      const limiter = this.#joiningLimiter(this.#joining);
+      if (limiter.full) return this.#waitToJoin(limiter, deadline);
+      limiter.enter();
     }
+    return undefined;
+  }
+
+  async #waitToJoin(limiter: Limiter, deadline: Deadline): Promise<void> {
+    this.#waitedToJoin = true;
+    await limiter.waitToEnter(deadline);
+    this.#joining++;
+    await this.startJoining(deadline);
+  }
+
+  #joiningLimiter(index: number): Limiter {
+    return index < this.#names.length
+      ? (this.#names[index] as NameLimits).joining
+      : this.#limits.joining;
   }
 
   /** Notes what it found in its way when it joined, for the sake of those who wait behind it. */
-  noteObstacles(obstacles: readonly { index: number; oldest: KeyValue }[]): void {
-    for (const [index, name] of this.#names.entries()) {
-      const oldest = obstacles.find((each) => each.index === index)?.oldest;
-      if (oldest) (name.obstacles ??= new Map()).set(this, oldest);
-      else name.obstacles?.delete(this);
+  noteObstacles(obstacles: readonly { index: number; oldest: KeyValue }[] = NO_OBSTACLES): void {
+    for (const name of this.#names) name.obstacles?.delete(this);
+    for (const { index, oldest } of obstacles) {
+      const name = this.#names[index];
+      if (name) (name.obstacles ??= new Map()).set(this, oldest);
     }
   }
 
   stopJoining(): void {
-    for (let limiter; (limiter = this.#joining.pop());) limiter.leave();
+    while (this.#joining > 0) this.#joiningLimiter(--this.#joining).leave();
   }
 
   end(): void {
-    this.noteObstacles([]);
+    this.noteObstacles();
     this.stopJoining();
     for (const name of this.#waitsIn) name.waiters.leave();
     for (const name of this.#names) this.#limits.release(name);

@@ -41,8 +41,8 @@ export class Entry implements LeaseMember, WatchListener {
     readonly lease: Lease<Entry>,
     readonly keys: readonly string[],
     owner: EntryOwner,
+    now: number,
   ) {
-    const now = context.clock.now();
     this.#state = { is: 'joining', since: now };
     this.#owner = owner;
     for (const key of keys) lease.add(key, this, now);

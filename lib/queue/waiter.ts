@@ -50,25 +50,26 @@ export class Waiter implements EntryOwner {
     return this.#admission.contended ? this.#refuseIfHeld() : undefined;
   }
 
-  /** Waits for its turn to join and for a lease with room, and makes an entry on that lease. */
-  async newEntry(): Promise<Entry> {
+  /**
+   * Makes an entry on a lease with room, once it is this caller's turn to join. Most callers need
+   * wait for neither, and are spared the cost of a promise.
+   */
+  newEntry(): Entry | Promise<Entry> {
     const queues = this.#queues;
     const { names, ttlMs, detachable } = this.#request;
     void this.#entry?.leave();
     this.#entry = undefined;
-    await this.#admission.startJoining(this.#deadline);
+    this.#deadline.throwIfFailed();
+    const turn = this.#admission.startJoining(this.#deadline);
+    if (turn) return turn.then(() => this.newEntry());
     const pool = queues.pool(ttlMs);
-    for (;;) {
-      this.#deadline.throwIfFailed();
-      const lease = pool.find(names.length);
-      if (lease) {
-        const keys = this.#reader.queues.map((queue) =>
-          detachable ? queues.uniqueKey(queue, lease) : queues.freeKey(queue, lease),
-        );
-        return (this.#entry = new Entry(queues, lease, keys, this));
-      }
-      await pool.grow(this.#deadline);
-    }
+    const now = queues.clock.now();
+    const lease = pool.find(names.length, now);
+    if (!lease) return pool.grow(this.#deadline).then(() => this.newEntry());
+    const keys = this.#reader.queues.map((queue) =>
+      detachable ? queues.uniqueKey(queue, lease) : queues.freeKey(queue, lease),
+    );
+    return (this.#entry = new Entry(queues, lease, keys, this, now));
   }
 
   /** Puts the entry at the back of its queues, and reads what is ahead in the same transaction. */
@@ -89,7 +90,7 @@ export class Waiter implements EntryOwner {
     this.#admission.stopJoining();
     this.#deadline.attemptSucceeded();
     const decision = this.#decide(ahead);
-    this.#admission.noteObstacles(decision.is === 'blocked' ? decision.obstacles : []);
+    this.#admission.noteObstacles(decision.is === 'blocked' ? decision.obstacles : undefined);
     if (entry.token !== undefined) return decision;
     if (mode.is !== 'exclusive') this.#strategy = 'read';
     return NO_ENTRY;
@@ -155,7 +156,7 @@ export class Waiter implements EntryOwner {
 
   onLeaseEnded(): void {
     // What was in its way may have gone long ago, as after a pause.
-    this.#admission.noteObstacles([]);
+    this.#admission.noteObstacles();
     this.wake();
   }
 
@@ -171,6 +172,7 @@ export class Waiter implements EntryOwner {
 
   /** Tries that arrive together would join one after another. One read can refuse them all. */
   async #refuseIfHeld(): Promise<void> {
+    // Waiting for a turn, and giving it up, puts the read after the joins of earlier callers.
     await this.#admission.startJoining(this.#deadline);
     this.#admission.stopJoining();
     const reading = this.#queues.batcher.read(this.#reader.readsBeforeJoining(), this.#deadline);
