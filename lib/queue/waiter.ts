@@ -47,7 +47,9 @@ export class Waiter implements EntryOwner {
   /** Waits in memory while this client has its fill of waiters in one of the queues. */
   admit(): Promise<void> | undefined {
     if (this.#request.waits) return this.#admission.becomeWaiter(this.#deadline);
-    return this.#admission.contended ? this.#refuseIfHeld() : undefined;
+    if (this.#admission.contended) return this.#refuseIfHeld();
+    // It takes its turn now, so that a try which arrives with it finds the queue contended.
+    return this.#admission.startJoining(this.#deadline);
   }
 
   /**

@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import { Lock, LockHeldError, LockUnavailableError, type LockClient } from '../../lib';
+import { contextOf } from '../../lib/locks/client';
 import { rejection, startProxy, until, useEtcd, useServer } from '../support';
 import { useClients } from '../support/clients';
 
@@ -41,6 +42,22 @@ describe('callers that wait in memory', () => {
       await Promise.all(calls);
     });
   }
+
+  it('are refused by one read, where they are tries that arrive together', async () => {
+    await new Lock(clients.connect(), 'job').acquire();
+    const client = clients.connect();
+    const { store } = contextOf(client).requester;
+    const send = store.txn.bind(store);
+    let joins = 0;
+    store.txn = (txn, failoverMs) => {
+      if (JSON.stringify(txn).includes('queuedAt')) joins++;
+      return send(txn, failoverMs);
+    };
+    const tries = await Promise.all(
+      Array.from({ length: 50 }, () => new Lock(client, 'job').tryAcquire()),
+    );
+    expect([new Set(tries), joins]).to.eql([new Set([null]), 1]);
+  });
 
   it('get two names that are both always busy', async () => {
     const client = clients.connect();
