@@ -9,14 +9,15 @@ import type { Compare, LeaseId, Op, Result, Store, Txn } from '../store/store';
 export class Guard {
   /** The key's mod revision, as last seen. It starts out absent. */
   #revision = 0;
+  #sealed = false;
 
   constructor(readonly key: string) {}
 
   /** A transaction that applies only while the guard is as last seen, and else reads it. */
   protect(when: readonly Compare[], success: readonly Op[]): Txn {
     const { key } = this;
-    // The range takes in the keys of `seal`.
-    const end = this.#revision === 0 ? `${key}0` : undefined;
+    // The range takes in the keys of `seal`, which must stop only what was sent before them.
+    const end = this.#revision === 0 && !this.#sealed ? `${key}0` : undefined;
     return {
       when: [...when, { key, end, revision: 'mod', is: '=', value: this.#revision }],
       success,
@@ -38,6 +39,7 @@ export class Guard {
    * and with the guard gone, a put that was sent before the guard first existed would apply again.
    */
   async seal(store: Store, lease: LeaseId, failoverMs: number): Promise<void> {
+    this.#sealed = true;
     const key = `${this.key}/${BigInt(lease).toString(16)}`;
     await store.txn(
       { when: [], success: [{ op: 'put', key, value: '', lease }], failure: [] },

@@ -101,7 +101,7 @@ export class Job {
       throw unguarded();
     }
     watchdog.dismiss();
-    if (status) throw new Exit(status, undefined, `The command exited with ${status}.`);
+    if (status) throw new Exit(status);
   }
 
   /** Has the watchdog stop the command when the hold would expire. */

@@ -14,7 +14,7 @@ describe('the runs command', () => {
     const [heading, ...rows] = (await exec('runs', 'job')).stdout.split('\n');
     expect(heading).to.match(/^ID +STATE +ATTEMPTS +HOLDER +TOKEN +STARTED +TOOK +LAST ERROR$/);
     expect(rows).to.have.length(2);
-    expect(rows[0]).to.match(/^tuesday +failed +1 +me +\d+ +\S+Z +\S+s +.*exited with 3/);
+    expect(rows[0]).to.match(/^tuesday +failed +1 +me +\d+ +\S+Z +\S+s +.*status: 3/);
     expect(rows[1]).to.match(/^monday +succeeded +1 +me +\d+ +\S+Z +\S+s +-$/);
 
     const { stdout, output } = await exec('runs', 'job', '--limit', '1', '--json');
